@@ -16,6 +16,8 @@ BENCHMARKS = [
     "sampling",
     "calls",
     "importing",
+    "findings",
+    "comparing",
 ]
 
 

@@ -83,6 +83,18 @@ double histogram_percentile(const struct histogram *histogram, unsigned percent)
     return NAN;
 }
 
+uint64_t histogram_count_above(const struct histogram *histogram, uint64_t value) {
+    uint64_t count = 0;
+    ARRAY_EACH (octave, histogram->octaves) {
+        for (uint32_t i = 0; i < OCTAVE_BUCKETS; i++) {
+            count += octave->index * OCTAVE_BUCKETS + i > histogram_bucket(value)
+                         ? octave->counts[i]
+                         : 0;
+        }
+    }
+    return count;
+}
+
 void histogram_free(struct histogram *histogram) {
     free(histogram->octaves.items);
     *histogram = (struct histogram){0};

@@ -44,6 +44,9 @@ bool histogram_merge(struct histogram *into, const struct histogram *from);
 /* The smallest value that `percent` of the values do not exceed; NaN if there are none. */
 double histogram_percentile(const struct histogram *histogram, unsigned percent);
 
+/* How many lie in buckets above that value's. */
+uint64_t histogram_count_above(const struct histogram *histogram, uint64_t value);
+
 void histogram_free(struct histogram *histogram);
 
 #endif

@@ -109,6 +109,14 @@ static size_t take_option(const struct verb *verb, char **arguments, const char 
     return 1 + (size_t)takes_next;
 }
 
+static bool stays_among_words(const struct verb *verb, const char *argument) {
+    const struct option_info *option = verb->options;
+    while (option->name && strcmp(option->name, argument) != 0) {
+        option++;
+    }
+    return option->stays_among_words;
+}
+
 int run_with_arguments(const struct verb *verb, char **arguments) {
     const char *values[MOST_OPTIONS] = {0};
     char **words = arguments;
@@ -120,7 +128,7 @@ int run_with_arguments(const struct verb *verb, char **arguments) {
         bool starts_job =
             verb->stops_at_first_word && (is_word || !strcmp(*at, "-m") || !strcmp(*at, "--"));
         options_ended |= starts_job;
-        if (options_ended || is_word) {
+        if (options_ended || is_word || stays_among_words(verb, *at)) {
             words[count++] = *at++;
         } else if (strcmp(*at, "--") == 0) {
             options_ended = true;

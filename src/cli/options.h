@@ -18,6 +18,7 @@ struct option_info {
     const char *alias;
     const char *value_name; /* NULL for a flag; in brackets if it is optional, after "=" */
     const char *help;
+    bool stays_among_words; /* a flag whose place matters */
 };
 
 struct verb {
@@ -34,6 +35,7 @@ struct verb {
 
 extern const struct verb run_verb;
 extern const struct verb report_verb;
+extern const struct verb compare_verb;
 extern const struct verb export_verb;
 extern const struct verb record_verb;
 extern const struct verb top_verb;

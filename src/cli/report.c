@@ -7,7 +7,6 @@
 #include "base/unicode.h"
 #include "base/warn.h"
 #include "cli/options.h"
-#include "cli/progress.h"
 #include "cli/runs.h"
 #include "output/output.h"
 
@@ -16,25 +15,13 @@ enum { OPTION_JSON, OPTION_FUNCTIONS, OPTION_STEP, OPTION_LOOP };
 static const struct option_info options[] = {
     [OPTION_JSON] = {"--json", NULL, NULL, "write one JSON document"},
     [OPTION_FUNCTIONS] = {"--functions", NULL, NULL, "list every sampled function, unfolded"},
-    [OPTION_STEP] = {"--step", NULL, "N", "only that step"},
+    [OPTION_STEP] = {"--step", NULL, "N", "that step, beside a typical one"},
     [OPTION_LOOP] = SELECTION_OPTIONS,
     {0},
 };
 
-static struct profile *load(const char *path, const struct selection *selection) {
-    struct recording recording;
-    struct profile *profile =
-        open_run(&recording, path, selection) ? recording_profile(&recording, selection) : NULL;
-    progress_end();
-    if (!profile) {
-        complain("%s", buffer_text(&recording.error));
-    }
-    recording_close(&recording);
-    return profile;
-}
-
 void report_after_run(const char *path) {
-    struct profile *profile = load(path, &SELECT_ALL);
+    struct profile *profile = load_run(path, &SELECT_ALL, false);
     if (!profile) {
         return;
     }
@@ -51,7 +38,7 @@ void report_after_run(const char *path) {
 static int run(const char *const *values, char **words) {
     struct selection selection = selection_from(values + OPTION_LOOP);
     selection.step = whole_number_option("--step", values[OPTION_STEP], ANY);
-    struct profile *profile = load(run_named("report", words), &selection);
+    struct profile *profile = load_run(run_named("report", words), &selection, false);
     struct buffer text = {0};
     if (profile && values[OPTION_JSON]) {
         output_json(&text, profile);

@@ -122,6 +122,20 @@ bool open_run(struct recording *recording, const char *path, const struct select
     return loaded;
 }
 
+struct profile *load_run(const char *path, const struct selection *selection, bool one_of_many) {
+    struct recording recording;
+    bool is_open = open_run(&recording, path, selection);
+    struct profile *profile = is_open ? recording_profile(&recording, selection) : NULL;
+    progress_end();
+    if (!profile) {
+        bool names_it = one_of_many && is_open;
+        complain("%s%s%s", names_it ? path : "", names_it ? ": " : "",
+                 buffer_text(&recording.error));
+    }
+    recording_close(&recording);
+    return profile;
+}
+
 bool require_samples(struct recording *recording) {
     bool was_sampling = false;
     ARRAY_EACH (stream, recording->streams) {

@@ -27,6 +27,9 @@ void add_newest_run(struct buffer *out);
  * bar until progress_end. False, with the cause in the recording's `error`. */
 bool open_run(struct recording *recording, const char *path, const struct selection *selection);
 
+/* Its profile; or NULL, with the cause printed, after the path if it is `one_of_many`. */
+struct profile *load_run(const char *path, const struct selection *selection, bool one_of_many);
+
 /* False if it has none, with the likely cause in its `error`. */
 bool require_samples(struct recording *recording);
 

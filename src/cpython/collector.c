@@ -21,6 +21,6 @@ static PyObject *gc_callback(PyObject *Py_UNUSED(module), PyObject *const *args,
 bool add_gc_api(PyObject *module) {
     static PyMethodDef functions[] = {{"gc_callback", METHOD(gc_callback), METH_FASTCALL, NULL},
                                       {0}};
-    gc_name = probe.name_intern("[gc]", strlen("[gc]"));
+    gc_name = probe.name_intern(GC_NAME, strlen(GC_NAME));
     return PyModule_AddFunctions(module, functions) == 0;
 }

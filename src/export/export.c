@@ -40,12 +40,12 @@ int open_scratch_file(void) {
     return file >= 0 ? file : memfd_create("laptime-scratch", MFD_CLOEXEC);
 }
 
-static void write_all(struct export *export, const struct export_format *format, bool packs) {
+static void write_all(struct export *export, export_writer *writer, bool packs) {
     if (packs && !(export->packer = gzdopen(fcntl(export->file, F_DUPFD_CLOEXEC, 0), "wb3"))) {
         export->error = errno;
         return;
     }
-    format->write(export);
+    writer(export);
     export->out.failed |= export->recording->out_of_memory || export->labels.failed;
     if (export->recording->error.length == 0) {
         flush(export);
@@ -56,8 +56,8 @@ static void write_all(struct export *export, const struct export_format *format,
 }
 
 /* Under another name until it is whole. */
-static void write_file(struct export *export, const struct export_format *format,
-                       const char *path) {
+bool export_write(struct export *export, export_writer *writer, const char *path) {
+    struct recording *recording = export->recording;
     struct stat status;
     bool is_stdout = strcmp(path, "-") == 0;
     bool exists = !is_stdout && stat(path, &status) == 0;
@@ -74,7 +74,7 @@ static void write_file(struct export *export, const struct export_format *format
     }
     export->error = export->file < 0 ? errno : 0;
     if (export->file >= 0) {
-        write_all(export, format, format->write == write_pprof || ends_with(path, ".gz"));
+        write_all(export, writer, writer == write_pprof || ends_with(path, ".gz"));
         bool is_whole = !export->error && export->recording->error.length == 0;
         bool done = close(export->file) == 0 && is_whole &&
                     (is_special || rename(buffer_text(&draft), target ? target : path) == 0);
@@ -85,6 +85,11 @@ static void write_file(struct export *export, const struct export_format *format
     }
     free(target);
     buffer_free(&draft);
+    if (export->error) {
+        buffer_truncate(&recording->error, 0);
+        buffer_printf(&recording->error, "could not write %s: %s", path, strerror(export->error));
+    }
+    return recording->error.length == 0;
 }
 
 static void warn_of_gaps(struct export *export, const struct export_format *format) {
@@ -128,12 +133,8 @@ bool export_to(struct export *export, const struct export_format *format, const 
         choose_source(export, format);
     }
     if (recording->error.length == 0) {
-        write_file(export, format, path);
+        export_write(export, format->write, path);
         warn_of_gaps(export, format);
-    }
-    if (export->error) {
-        buffer_truncate(&recording->error, 0);
-        buffer_printf(&recording->error, "could not write %s: %s", path, strerror(export->error));
     }
     profile_free(export->profile);
     buffer_free(&export->loop.path);

@@ -7,7 +7,8 @@
 #ifndef LAPTIME_EXPORT_EXPORT_H
 #define LAPTIME_EXPORT_EXPORT_H
 
-#include "profile/profile.h"
+#include "findings/comparison.h"
+#include "findings/findings.h"
 #include "profile/time_tree.h"
 #include "recording/sample_reading.h"
 
@@ -25,6 +26,7 @@ struct export {
     bool with_threads; /* as a frame at the root of each stack, as is the next */
     bool with_processes;
     bool may_be_empty;
+    const struct comparison *comparison; /* for the writers of one */
 
     uint64_t samples; /* that were written */
     uint64_t torn;
@@ -50,6 +52,7 @@ typedef void export_writer(struct export *export);
 export_writer write_call_graph;
 export_writer write_chrome_trace;
 export_writer write_dot;
+export_writer write_flame_difference;
 export_writer write_flame_graph;
 export_writer write_folded;
 export_writer write_markdown;
@@ -74,6 +77,9 @@ bool find_source(const char *name, enum stack_source *source, struct buffer *err
 
 /* "-" is stdout. A name that ends in .gz is compressed. */
 bool export_to(struct export *export, const struct export_format *format, const char *path);
+
+/* Only the writing, for an export that reads no recording. Free its `out`. */
+bool export_write(struct export *export, export_writer *write, const char *path);
 
 /* For writers, now and then: passes `out` on to the file once it is large. */
 void export_flush(struct export *export);
@@ -107,6 +113,16 @@ static inline bool is_library_label(const struct export *export, uint32_t symbol
 
 /* All stacks, over the labels. Its `samples` are in the unit of count_unit_ns. */
 struct time_tree labelled_tree(struct export *export);
+
+/* flame_graph.c: draws any tree. Both texts are printable, and the root needs no label. */
+struct flame_box {
+    struct buffer label;
+    struct buffer figures;
+    unsigned colour;
+};
+typedef void flame_describer(void *context, uint32_t node, struct flame_box *box);
+void draw_flame_graph(struct export *export, const struct time_tree *tree, const char *heading,
+                      flame_describer *describe, void *context);
 
 /* call_graph.c: each function of the labels, and each pair of a caller and a callee. For samples,
  * the counts are of the samples that hold it. */

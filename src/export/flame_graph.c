@@ -23,7 +23,7 @@ static bool is_drawn(const struct time_tree *tree, uint32_t node) {
 }
 
 /* Warm for the user's code, cool for libraries, green for native code, and grey for the rest. */
-static void add_colour(struct export *export, uint32_t symbol) {
+static unsigned colour_of(struct export *export, uint32_t symbol) {
     const struct stack_symbol *own = symbol ? stacks_symbol(&export->labels, symbol) : NULL;
     const char *name = own ? stacks_text(&export->labels, own->name) : "";
     unsigned shade = (unsigned)(hash_bytes(name, strlen(name)) % 32);
@@ -37,55 +37,70 @@ static void add_colour(struct export *export, uint32_t symbol) {
     } else if (own && (own->kind == SYMBOL_PYTHON || own->kind == SYMBOL_SECTION)) {
         red = 250, green = 165 + 3 * shade / 2, blue = 90 + shade;
     }
-    buffer_printf(&export->out, "#%02x%02x%02x", red, green, blue);
+    return red << 16 | green << 8 | blue;
 }
 
-static void add_box(struct export *export, const struct time_tree *tree, uint32_t node,
-                    double start) {
-    struct buffer *out = &export->out;
-    const struct stack_frame *frame =
-        node ? stacks_frame(&tree->shape, node) : &(struct stack_frame){0};
-    struct spent spent = tree_node(tree, node)->total;
-    double share = node ? spent.seconds / tree_seconds(tree, 0) : 1;
-    struct buffer label = {0};
+struct drawing {
+    struct export *export;
+    const struct time_tree *tree;
+    flame_describer *describe;
+    void *context;
+};
+
+static void describe_time(void *context, uint32_t node, struct flame_box *box) {
+    const struct drawing *drawing = context;
+    struct export *export = drawing->export;
+    uint32_t symbol = node ? stacks_frame(&drawing->tree->shape, node)->symbol : 0;
+    struct spent spent = tree_node(drawing->tree, node)->total;
     if (node) {
-        add_label(&label, export, frame->symbol);
-    } else {
-        buffer_add_text(&label, "all");
+        add_label(&box->label, export, symbol);
     }
+    if (export->source == SOURCE_SAMPLES && export->profile->sampled.period_ns > 0) {
+        buffer_printf(&box->figures, "%" PRIu64 " samples, ", spent.samples);
+    }
+    buffer_printf(&box->figures, "%.2f%%, ",
+                  node ? 100 * spent.seconds / tree_seconds(drawing->tree, 0) : 100);
+    add_duration(&box->figures, spent.seconds);
+    box->colour = colour_of(export, symbol);
+}
+
+static void add_box(const struct drawing *drawing, uint32_t node, double start) {
+    const struct time_tree *tree = drawing->tree;
+    struct buffer *out = &drawing->export->out;
+    struct flame_box box = {0};
+    drawing->describe(drawing->context, node, &box);
+    const char *label = node ? buffer_text(&box.label) : "all";
     buffer_printf(
         out, "<svg class=\"frame\" x=\"%.5f%%\" y=\"%u\" width=\"%.5f%%\" height=\"%d\"><title>",
-        100 * start, ROW_HEIGHT * frame->depth, 100 * share, ROW_HEIGHT - 1);
-    add_markup_text(out, buffer_text(&label));
-    bool is_sampled = export->source == SOURCE_SAMPLES && export->profile->sampled.period_ns > 0;
-    buffer_printf(out, is_sampled ? " (%" PRIu64 " samples, " : " (", spent.samples);
-    buffer_printf(out, "%.2f%%, ", 100 * share);
-    add_duration(out, spent.seconds);
-    buffer_add_text(out, ")</title><rect width=\"100%\" height=\"100%\" fill=\"");
-    add_colour(export, frame->symbol);
-    buffer_add_text(out, "\"/><text x=\"4\" y=\"13\">");
-    add_markup_text(out, buffer_text(&label));
+        100 * start, node ? ROW_HEIGHT * stacks_frame(&tree->shape, node)->depth : 0,
+        node ? 100 * tree_seconds(tree, node) / tree_seconds(tree, 0) : 100, ROW_HEIGHT - 1);
+    add_markup_text(out, label);
+    buffer_printf(out,
+                  " (%s)</title><rect width=\"100%%\" height=\"100%%\" fill=\"#%06x\"/><text "
+                  "x=\"4\" y=\"13\">",
+                  buffer_text(&box.figures), box.colour);
+    add_markup_text(out, label);
     buffer_add_text(out, "</text></svg>\n");
-    buffer_free_scratch(&label, out);
-    export_flush(export);
+    buffer_free_scratch(&box.label, out);
+    buffer_free_scratch(&box.figures, out);
+    export_flush(drawing->export);
     EACH_BRANCH (child, tree, node) {
         if (is_drawn(tree, child)) {
-            add_box(export, tree, child, start);
+            add_box(drawing, child, start);
         }
         start += tree_seconds(tree, child) / tree_seconds(tree, 0);
     }
 }
 
-void write_flame_graph(struct export *export) {
+void draw_flame_graph(struct export *export, const struct time_tree *tree, const char *heading,
+                      flame_describer *describe, void *context) {
     struct buffer *out = &export->out;
-    struct time_tree tree = labelled_tree(export);
     uint32_t depth = 0;
-    for (uint32_t node = 1; node <= tree.nodes.count; node++) {
-        depth = MAX_OF(depth, is_drawn(&tree, node) ? stacks_frame(&tree.shape, node)->depth : 0);
+    for (uint32_t node = 1; node <= tree->nodes.count; node++) {
+        depth = MAX_OF(depth, is_drawn(tree, node) ? stacks_frame(&tree->shape, node)->depth : 0);
     }
-    const char *command = export->recording->streams.items[0].run.command;
     struct buffer title = {0};
-    unicode_add_printable(&title, command, strlen(command));
+    unicode_add_printable(&title, heading, strlen(heading));
     buffer_printf(out,
                   "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n"
@@ -94,8 +109,14 @@ void write_flame_graph(struct export *export) {
                   TOP + ROW_HEIGHT * (depth + 1) + BOTTOM, flame_graph_style);
     add_markup_text(out, buffer_text(&title));
     buffer_printf(out, "</text>\n<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", TOP);
-    add_box(export, &tree, 0, 0);
+    add_box(&(struct drawing){export, tree, describe, context}, 0, 0);
     buffer_printf(out, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_graph_script);
     buffer_free_scratch(&title, out);
-    tree_free(&tree, out);
+}
+
+void write_flame_graph(struct export *export) {
+    struct time_tree tree = labelled_tree(export);
+    draw_flame_graph(export, &tree, export->recording->streams.items[0].run.command, describe_time,
+                     &(struct drawing){.export = export, .tree = &tree});
+    tree_free(&tree, &export->out);
 }

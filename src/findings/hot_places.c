@@ -57,6 +57,11 @@ bool frame_starts_a_worker(const struct stacks *stacks, uint32_t frame) {
            ends_with(frame_file(stacks, frame), "multiprocessing/process.py");
 }
 
+bool frame_is_inline(const struct stacks *stacks, uint32_t frame) {
+    const char *name = frame_name(stacks, frame);
+    return ends_with(name, "comp>") || ends_with(name, "<genexpr>");
+}
+
 struct folding folding_of(const struct profile *profile) {
     const struct stacks *stacks = &profile->sampled.stacks;
     struct folding folding = {profile, false,

@@ -46,6 +46,9 @@ struct time_tree hot_imports(const struct folding *folding, enum role role);
 /* A forked worker's stack begins with its parent's, which is not what it is doing. */
 bool frame_starts_a_worker(const struct stacks *stacks, uint32_t frame);
 
+/* A comprehension, whose time is the function's that it is written in. */
+bool frame_is_inline(const struct stacks *stacks, uint32_t frame);
+
 /* Whether a Python file is an installed package's or the standard library's. */
 bool is_library_file(const char *path);
 

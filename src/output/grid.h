@@ -9,7 +9,13 @@
 #include "base/array.h"
 #include "base/buffer.h"
 
-enum { GRID_COLUMN_LIMIT = 16 };
+enum { GRID_COLUMN_LIMIT = 16, WIDEST_PAGE = 100, NARROWEST_PAGE = 20 };
+
+/* For a terminal with that many columns, or 0 for none. */
+static inline size_t page_width(int columns) {
+    return columns > 0 && columns < WIDEST_PAGE ? (size_t)MAX_OF(columns, NARROWEST_PAGE)
+                                                : WIDEST_PAGE;
+}
 
 struct grid {
     size_t columns;

@@ -39,10 +39,12 @@ static void add_row(struct buffer *out, const struct table *table, const struct 
 
 void output_html(struct buffer *out, const struct profile *profile) {
     struct table table = table_build(profile, SECTIONS_SHOWN, NULL);
+    struct folding folding = folding_of(profile);
+    struct findings findings = findings_of(&folding);
     buffer_add_text(out, "<div class=\"laptime tex2jax_ignore\">\n");
     describe_job(&(struct sentence_sink){out, write_sentence, 0}, profile);
     ARRAY_EACH (block, table.blocks) {
-        describe_block(&(struct sentence_sink){out, write_sentence, 0}, &table, block);
+        describe_block(&(struct sentence_sink){out, write_sentence, 0}, &table, block, &findings);
         buffer_add_text(out, "<table style=\"text-align:right;white-space:nowrap\">\n"
                              "<thead><tr><th style=\"text-align:left\">section</th>");
         for (enum column column = 0; column < WIDE_COLUMNS; column++) {
@@ -55,5 +57,7 @@ void output_html(struct buffer *out, const struct profile *profile) {
         buffer_add_text(out, "</tbody></table>\n");
     }
     buffer_add_text(out, table.blocks.count ? "</div>\n" : "<p>No section was timed.</p></div>\n");
+    findings_free(&findings, out);
+    free(folding.frames);
     table_free(&table, out);
 }

@@ -92,10 +92,14 @@ static void add_functions(struct buffer *out, const struct profile_sampled *samp
 void output_markdown_report(struct buffer *out, const struct profile *profile) {
     struct sentence_sink sink = {out, write_sentence, 0};
     struct table table = table_build(profile, SIZE_MAX, NULL);
+    struct folding folding = folding_of(profile);
+    struct findings findings = findings_of(&folding);
     describe_job(&sink, profile);
     ARRAY_EACH (block, table.blocks) {
-        describe_block(&sink, &table, block);
+        describe_block(&sink, &table, block, &findings);
     }
+    findings_free(&findings, out);
+    free(folding.frames);
     if (table.blocks.count > 0) {
         output_markdown(out, profile);
         buffer_add_text(out, "\n");

@@ -6,10 +6,8 @@
 #ifndef LAPTIME_OUTPUT_SAMPLED_H
 #define LAPTIME_OUTPUT_SAMPLED_H
 
-#include "findings/hot_places.h"
+#include "findings/findings.h"
 #include "output/sentences.h"
-
-enum { FEWEST_SAMPLES = 10 };
 
 /* Each role's hot functions and lines, each table after a blank line. */
 void add_hot_tables(struct buffer *out, const struct folding *folding, size_t width);

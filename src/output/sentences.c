@@ -3,10 +3,11 @@
 #include <inttypes.h>
 
 #include "base/unicode.h"
-#include "findings/growth.h"
+#include "output/finding_text.h"
 #include "output/units.h"
 
-static const double NOTABLY_SLOW = 2;       /* times the median */
+enum { FINDINGS_SHOWN = 5 };
+
 static const double NOTABLE_BETWEEN = 0.05; /* of a loop's span */
 static const double NOTABLE_EXCESS = 0.01;  /* of the parent */
 
@@ -14,8 +15,7 @@ struct writer {
     const struct sentence_sink *sink;
     const struct profile *profile;
     struct buffer text;
-    size_t count;
-    bool several_loops;
+    const struct findings *findings;
 };
 
 void sentence_send(const struct sentence_sink *sink, enum sentence_kind kind, struct buffer *text) {
@@ -28,22 +28,10 @@ void sentence_send(const struct sentence_sink *sink, enum sentence_kind kind, st
 
 static void say(struct writer *writer, enum sentence_kind kind) {
     sentence_send(writer->sink, kind, &writer->text);
-    writer->count++;
 }
 
 static void add_whole_path(struct writer *writer, uint32_t node) {
     profile_add_path(&writer->text, writer->profile, writer->profile->nodes.items[node].root, node);
-}
-
-static void add_rates(struct buffer *text, const struct profile_loop *loop, uint64_t ns) {
-    double rate = (double)loop->steps.samples / seconds_of((double)ns);
-    add_significant(text, rate);
-    buffer_add_text(text, " steps/s");
-    if (loop->dt_s > 0) {
-        buffer_add_text(text, ", ");
-        add_significant(text, rate * loop->dt_s);
-        buffer_add_text(text, "x real time");
-    }
 }
 
 static void say_headline(struct writer *writer, uint32_t index) {
@@ -63,7 +51,7 @@ static void say_headline(struct writer *writer, uint32_t index) {
                   node->loop->step_count == 1 ? "" : "s");
     add_duration(text, node->loop->total_s);
     buffer_add_text(text, ", ");
-    add_rates(text, node->loop, steps->sum);
+    add_step_rates(text, node->loop, steps->sum);
     buffer_add_text(text, ", median ");
     add_duration(text, node->loop->step_time.p50_s);
     if (steps->between > 0) {
@@ -74,67 +62,55 @@ static void say_headline(struct writer *writer, uint32_t index) {
     say(writer, SENTENCE_HEADLINE);
 }
 
-static void add_growth(struct writer *writer, uint32_t loop, const struct slow_step *step) {
-    struct growth growth = find_growth(writer->profile, loop, step);
-    if (!(growth.extra_s > 0)) {
-        return;
-    }
-    buffer_add_text(&writer->text, ": ");
-    add_duration(&writer->text, growth.extra_s);
-    buffer_add_text(&writer->text, " more than usual ");
-    if (growth.node == loop) {
-        buffer_add_text(&writer->text, "outside any section");
-        return;
-    }
-    buffer_add_text(&writer->text, "in ");
-    profile_add_path(&writer->text, writer->profile, loop, growth.node);
-    buffer_add_text(&writer->text, growth.untracked ? "/[untracked]" : "");
-}
-
-static double times_median(const struct profile_loop *loop, const struct slow_step *step) {
-    return seconds_of((double)step->ns) / loop->step_time.p50_s;
-}
-
-static void say_slow_step(struct writer *writer, uint32_t index, const struct slow_step *step) {
-    double ratio = times_median(writer->profile->nodes.items[index].loop, step);
-    struct buffer *text = &writer->text;
-    buffer_printf(text, "Step %" PRId64 " ", step->number);
-    if (writer->several_loops) {
-        buffer_add_text(text, "of ");
-        add_whole_path(writer, index);
-        buffer_add_text(text, " ");
-    }
-    buffer_add_text(text, ratio >= NOTABLY_SLOW ? "took " : "was the slowest, at ");
-    add_duration(text, seconds_of((double)step->ns));
-    if (ratio < 1e15) {
-        buffer_printf(text, ", %.*fx the median", ratio < 9.95, ratio);
-    }
-    add_growth(writer, index, step);
-    buffer_add_text(text, ".");
-    say(writer, SENTENCE_NOTE);
-}
-
-static void say_loop_notes(struct writer *writer, uint32_t index) {
-    const struct profile_loop *loop = writer->profile->nodes.items[index].loop;
-    if (loop->steps.samples > 1 && loop->slow_step_count > 0) {
-        say_slow_step(writer, index, &loop->slow_steps[0]);
-        /* The slowest is often just the warm-up, which would hide the step of interest. */
-        if (loop->slow_step_count > 1 && loop->slow_steps[0].number == loop->first_step &&
-            times_median(loop, &loop->slow_steps[1]) >= NOTABLY_SLOW) {
-            say_slow_step(writer, index, &loop->slow_steps[1]);
+static bool has_finding(const struct writer *writer, uint32_t loop, enum finding_kind kind) {
+    ARRAY_EACH (finding, writer->findings->list) {
+        if (finding->loop == loop && finding->kind == kind) {
+            return true;
         }
     }
-    uint64_t span_ns = loop->steps.sum + loop->steps.between;
-    double between = (double)loop->steps.between / (double)span_ns;
-    if (between >= NOTABLE_BETWEEN) {
-        add_share(&writer->text, between);
-        buffer_add_text(&writer->text, " of the time from the first step of ");
-        add_whole_path(writer, index);
-        buffer_add_text(&writer->text, " to the last is between steps. With it: ");
-        add_rates(&writer->text, loop, span_ns);
-        buffer_add_text(&writer->text, ".");
+    return false;
+}
+
+/* What is too small to be a finding. */
+static void say_loop_notes(struct writer *writer, uint32_t index) {
+    const struct profile_node *node = &writer->profile->nodes.items[index];
+    ARRAY_EACH (slowest, writer->findings->slowest) {
+        if (slowest->loop == index) {
+            add_finding_text(&writer->text, writer->findings, slowest);
+            say(writer, SENTENCE_NOTE);
+        }
+    }
+    struct finding between = {FINDING_BETWEEN_STEPS, index,
+                              .share = node->loop->between_s /
+                                       (node->loop->total_s + node->loop->between_s)};
+    if (between.share >= NOTABLE_BETWEEN && writer->findings->loops == 1 &&
+        writer->findings->profile == writer->profile &&
+        !has_finding(writer, index, FINDING_BETWEEN_STEPS)) {
+        add_finding_text(&writer->text, writer->findings, &between);
         say(writer, SENTENCE_NOTE);
     }
+}
+
+static void say_findings(struct writer *writer) {
+    const struct findings *findings = writer->findings;
+    for (size_t i = 0; i < MIN_OF(findings->list.count, FINDINGS_SHOWN); i++) {
+        add_finding_text(&writer->text, findings, &findings->list.items[i]);
+        say(writer, SENTENCE_FINDING);
+        add_finding_advice(&writer->text, findings, &findings->list.items[i]);
+        say(writer, SENTENCE_ADVICE);
+    }
+    if (findings->list.count > FINDINGS_SHOWN) {
+        buffer_printf(&writer->text, "The JSON has %zu more.",
+                      findings->list.count - FINDINGS_SHOWN);
+        say(writer, SENTENCE_NOTE);
+    }
+    struct buffer caveats = {0};
+    add_caveats(&caveats, findings);
+    for (const char *at = buffer_text(&caveats), *end; (end = strchr(at, '\n')); at = end + 1) {
+        buffer_add(&writer->text, at, (size_t)(end - at));
+        say(writer, SENTENCE_NOTE);
+    }
+    buffer_free_scratch(&caveats, &writer->text);
 }
 
 static void say_notes(struct writer *writer, uint32_t index) {
@@ -163,8 +139,8 @@ static void say_notes(struct writer *writer, uint32_t index) {
 }
 
 void describe_block(const struct sentence_sink *sink, const struct table *table,
-                    const struct table_block *block) {
-    struct writer writer = {.sink = sink, .profile = table->profile};
+                    const struct table_block *block, const struct findings *findings) {
+    struct writer writer = {.sink = sink, .profile = table->profile, .findings = findings};
     const struct table_row *first = &table->rows.items[block->first_row];
     const struct table_row *end = first + block->row_count;
     if (!block->has_loop) {
@@ -178,7 +154,9 @@ void describe_block(const struct sentence_sink *sink, const struct table *table,
             say_headline(&writer, row->node);
         }
     }
-    writer.several_loops = writer.count > 1;
+    if (block == table->blocks.items) {
+        say_findings(&writer);
+    }
     for (const struct table_row *row = first; row < end; row++) {
         if (row->kind == ROW_SECTION) {
             say_notes(&writer, row->node);

@@ -6,9 +6,10 @@
 #ifndef LAPTIME_OUTPUT_SENTENCES_H
 #define LAPTIME_OUTPUT_SENTENCES_H
 
+#include "findings/findings.h"
 #include "output/table.h"
 
-enum sentence_kind { SENTENCE_HEADLINE, SENTENCE_NOTE };
+enum sentence_kind { SENTENCE_HEADLINE, SENTENCE_NOTE, SENTENCE_FINDING, SENTENCE_ADVICE };
 
 struct sentence_sink {
     struct buffer *out;
@@ -16,9 +17,9 @@ struct sentence_sink {
     size_t width; /* for `write` */
 };
 
-/* All headlines, then all notes. */
+/* All headlines, then all notes. The first block has the whole profile's findings in between. */
 void describe_block(const struct sentence_sink *sink, const struct table *table,
-                    const struct table_block *block);
+                    const struct table_block *block, const struct findings *findings);
 
 /* Headlines on how a recorded job ended, and on all that its recording lacks. */
 void describe_job(const struct sentence_sink *sink, const struct profile *profile);

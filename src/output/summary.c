@@ -1,20 +1,16 @@
 /* The summary that is printed at exit. */
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/unicode.h"
+#include "output/changes.h"
 #include "output/grid.h"
 #include "output/output.h"
 #include "output/sampled.h"
 #include "output/units.h"
 
-enum {
-    WIDEST = 100,
-    NARROWEST = 20,
-    SECTIONS_SHOWN = 100,
-    COUNTERS_SHOWN = 30,
-    CALLED_SHOWN = 15,
-    NOTE_INDENT = 2
-};
+enum { SECTIONS_SHOWN = 100, COUNTERS_SHOWN = 30, CALLED_SHOWN = 15, NOTE_INDENT = 2 };
 
 struct page {
     struct sentence_sink sink;
@@ -24,8 +20,16 @@ struct page {
 static void write_sentence(const struct sentence_sink *sink, enum sentence_kind kind,
                            const char *text) {
     enum sentence_kind *previous_kind = ((const struct page *)sink)->previous_kind;
-    buffer_add_text(sink->out, kind == *previous_kind ? "" : "\n");
-    add_wrapped(sink->out, text, kind == SENTENCE_NOTE ? NOTE_INDENT : 0, sink->width);
+    static const char *const marks[] = {[SENTENCE_FINDING] = "* ", [SENTENCE_ADVICE] = "> "};
+    bool joins =
+        kind == *previous_kind || (kind >= SENTENCE_FINDING && *previous_kind >= SENTENCE_FINDING);
+    buffer_add_text(sink->out, joins ? "" : "\n");
+    struct buffer line = {0};
+    buffer_printf(&line, "%s%s", marks[kind] ? marks[kind] : "", text);
+    size_t indent = kind == SENTENCE_HEADLINE ? 0 : NOTE_INDENT;
+    add_wrapped(sink->out, buffer_text(&line), kind == SENTENCE_ADVICE ? 2 * indent : indent,
+                sink->width);
+    buffer_free_scratch(&line, sink->out);
     *previous_kind = kind;
 }
 
@@ -65,20 +69,29 @@ static void add_counters(struct buffer *out, const struct profile *profile, size
     }
 }
 
-static size_t width_for(int columns) {
-    return columns > 0 && columns < WIDEST ? (size_t)MAX_OF(columns, NARROWEST) : WIDEST;
+static void add_step_difference(struct buffer *out, const struct folding *folding, size_t width) {
+    struct difference difference = step_difference(folding);
+    char title[32];
+    (void)snprintf(title, sizeof title, "step %" PRId64, folding->profile->source.step);
+    add_change_tables(out, &difference, (const char *[]){"typical", title}, width);
+    difference_free(&difference, out);
 }
 
 static void add_blocks(struct buffer *out, const struct folding *folding, size_t width) {
     struct table table = table_build(folding->profile, SECTIONS_SHOWN, folding);
+    struct findings findings = findings_of(folding);
     ARRAY_EACH (block, table.blocks) {
         enum sentence_kind previous_kind = SENTENCE_HEADLINE;
         struct page page = {{out, write_sentence, width}, &previous_kind};
         buffer_add_text(out, "\n");
-        describe_block(&page.sink, &table, block);
+        describe_block(&page.sink, &table, block, &findings);
+        if (block == table.blocks.items) {
+            add_step_difference(out, folding, width);
+        }
         buffer_add_text(out, "\n");
         table_print_block(out, &table, block, SUMMARY_COLUMNS, width);
     }
+    findings_free(&findings, out);
     table_free(&table, out);
     if (folding->profile->nodes.items[COUNTER_ROOT].first_child != NO_NODE) {
         buffer_add_text(out, "\n");
@@ -126,9 +139,9 @@ static void add_report(struct buffer *out, const struct profile *profile, size_t
 }
 
 void output_summary(struct buffer *out, const struct profile *profile, int columns) {
-    add_report(out, profile, width_for(columns), false);
+    add_report(out, profile, page_width(columns), false);
 }
 
 void output_functions(struct buffer *out, const struct profile *profile, int columns) {
-    add_report(out, profile, columns > WIDEST ? (size_t)columns : width_for(columns), true);
+    add_report(out, profile, columns > WIDEST_PAGE ? (size_t)columns : page_width(columns), true);
 }

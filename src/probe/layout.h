@@ -16,6 +16,7 @@
 #define ARENA_MAGIC 0x31414E4552414C4CULL
 #define NO_STEP INT64_MIN
 #define OTHER_NAME "[other]"
+#define GC_NAME "[gc]"
 
 enum {
     PATH_LIMIT = 65536,

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "profile/step_history.h"
+
 enum { FIRST_BUCKETS = 64 };
 
 static uint32_t *bucket_of(const struct profile *profile, uint32_t parent, const char *name,
@@ -119,6 +121,13 @@ void profile_add_path(struct buffer *out, const struct profile *profile, uint32_
     buffer_add(out, own->name, own->name_length);
 }
 
+bool node_is_under(const struct profile *profile, uint32_t node, uint32_t ancestor) {
+    while (node > ancestor && node >= ROOT_COUNT) {
+        node = profile->nodes.items[node].parent;
+    }
+    return node == ancestor;
+}
+
 uint64_t profile_activity(const struct profile *profile) {
     uint64_t activity = 0;
     ARRAY_EACH (node, profile->nodes) {
@@ -131,9 +140,14 @@ void profile_free(struct profile *profile) {
     if (!profile) {
         return;
     }
+    if (profile->whole) {
+        profile->whole->sampled.stacks = (struct stacks){0};
+        profile_free(profile->whole);
+    }
     ARRAY_EACH (node, profile->nodes) {
         if (node->loop) {
             tally_free(&node->loop->steps);
+            history_free(node->loop->history);
         }
         free(node->loop);
         free(node->name);

@@ -29,6 +29,7 @@ struct profile_loop {
     int64_t first_step; /* the number that the loop began with */
     size_t slow_step_count;
     struct slow_step slow_steps[SLOW_STEPS_KEPT]; /* the slowest first */
+    struct step_history *history;                 /* only a recording's largest loops have one */
 };
 
 struct profile_node {
@@ -71,6 +72,7 @@ struct profile_source {
     uint64_t folded_processes;
     uint64_t missed_processes;
     bool is_one_step;
+    int64_t step;
     bool lacks_calls; /* that step is known only by the probe's breakdown of it */
 };
 
@@ -113,6 +115,8 @@ struct profile {
     ARRAY(struct process_info) processes;
     ARRAY(struct profile_node) nodes; /* parents come before their children */
     ARRAY(uint32_t) buckets;
+    uint32_t chosen_loop;  /* of a recording: the one that step numbers refer to, or NO_NODE */
+    struct profile *whole; /* for one step: its run, which borrows this one's stacks */
 };
 
 struct profile *profile_create(void);
@@ -162,6 +166,13 @@ uint32_t profile_next_section(const struct profile *profile, uint32_t node);
 /* Appends the names below `ancestor`, down to `node`, joined by slashes and not yet escaped. */
 void profile_add_path(struct buffer *out, const struct profile *profile, uint32_t ancestor,
                       uint32_t node);
+
+/* Whether `node` is `ancestor` or lies beneath it. */
+bool node_is_under(const struct profile *profile, uint32_t node, uint32_t ancestor);
+
+static inline bool node_is_named(const struct profile_node *node, const char *name) {
+    return node->name_length == strlen(name) && strcmp(node->name, name) == 0;
+}
 
 /* A level of add()'s path that was never given a duration: it is just the sum of its children. */
 static inline bool node_is_implied(const struct profile_node *node) {

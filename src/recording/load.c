@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/proc.h"
+#include "recording/history_reading.h"
 #include "recording/one_step.h"
 #include "recording/replay.h"
 #include "recording/sample_reading.h"
@@ -161,26 +162,15 @@ struct sample_filling {
     bool failed;
 };
 
-static uint32_t section_node(const struct sample_filling *filling, uint32_t frame, enum role role) {
-    const struct stacks *stacks = filling->stacks;
-    uint32_t above = stacks_frame(stacks, frame)->parent;
-    uint32_t parent = above ? section_node(filling, above, role) : role;
-    uint32_t name = symbol_of(stacks, frame)->name;
-    return above && parent == NO_NODE
-               ? NO_NODE
-               : profile_find_child(filling->profile, parent, stacks_text(stacks, name),
-                                    stacks_text_length(stacks, name));
-}
-
 static void add_sample(void *context, const struct read_sample *read) {
     struct sample_filling *filling = context;
     const struct sighting *seen = &read->sample.seen;
-    uint32_t section = seen->section ? section_node(filling, seen->section, read->role) : NO_NODE;
+    uint32_t section = section_node(filling->profile, filling->stacks, seen->section, read->role);
     struct sample_sum sum = read->calls
                                 ? *read->calls
                                 : (struct sample_sum){.count = read->count, .ns = read->sample.ns};
     sum.seen = (struct sighting){read->role, .section = section, .stack = seen->stack,
-                                 .state = seen->state};
+                                 .state = seen->state, .holds_gil = seen->holds_gil};
     struct profile_sampled *sampled = &filling->profile->sampled;
     filling->failed |= !sample_sums_add(read->calls ? &sampled->calls : &sampled->sums, sum);
 }
@@ -196,10 +186,15 @@ bool recording_add_stacks(struct profile *profile, struct recording *recording,
         buffer_truncate(&profile->sampled.calls_wanted, 0);
     }
     profile->sampled.stacks = recording->stacks;
+    bool summed = !filling.failed && profile_sum_functions(profile);
+    if (summed && selection->step == ANY) {
+        read_histories(profile, recording, selection);
+    }
+    profile->sampled.stacks = recording->stacks; /* again, since reading may add to them */
     profile->sampled.notices = recording->notices;
     recording->stacks = (struct stacks){0};
     recording->notices = (struct buffer){0};
-    return !filling.failed && profile_sum_functions(profile);
+    return summed;
 }
 
 static bool fill(struct profile *profile, struct recording *recording,
@@ -226,43 +221,106 @@ static bool fill(struct profile *profile, struct recording *recording,
     return filled;
 }
 
+/* NULL when memory runs out. */
 static struct profile *read_profile(struct recording *recording, const struct selection *selection,
-                                    bool with_stacks) {
-    struct loop_choice loop = {0};
-    struct step_outcome step = {0};
-    bool is_one_step = selection->step != ANY;
-    int64_t last_step = MAX_OF(selection->step, selection->steps_end - 1);
-    bool found = (!selection->loop && !is_one_step) || choose_loop(recording, selection, &loop);
-    found = found &&
-            (!is_one_step || narrow_to_step(recording, &loop, selection->step, last_step, &step));
-    struct profile *profile = found ? profile_create() : NULL;
-    const struct loop_choice *only_loop = selection->loop && !is_one_step ? &loop : NULL;
+                                    const struct loop_choice *only_loop, bool with_stacks) {
+    struct profile *profile = profile_create();
+    bool filled = profile && fill(profile, recording, selection, only_loop);
+    if (filled) {
+        profile_finish(profile);
+    }
     recording->out_of_memory |=
-        found &&
-        !(profile && fill(profile, recording, selection, only_loop) &&
-          (!with_stacks || recording_add_stacks(profile, recording, selection, only_loop)));
+        !filled || (with_stacks && !recording_add_stacks(profile, recording, selection, only_loop));
+    if (recording->out_of_memory) {
+        profile_free(profile);
+        return NULL;
+    }
+    return profile;
+}
+
+/* It gives the stacks back, to share them with the step's profile. */
+static struct profile *read_whole_run(struct recording *recording, struct selection selection) {
+    selection.step = ANY;
+    selection.loop = NULL;
+    struct profile *whole = read_profile(recording, &selection, NULL, true);
+    if (whole) {
+        recording->stacks = whole->sampled.stacks;
+        recording->notices = whole->sampled.notices;
+        whole->sampled.stacks = (struct stacks){0};
+        whole->sampled.notices = (struct buffer){0};
+    }
+    return whole;
+}
+
+static uint32_t node_of_choice(const struct profile *profile, const struct loop_choice *choice) {
+    struct buffer path = {0};
+    uint32_t found = NO_NODE;
+    EACH_SECTION (node, profile) {
+        const struct profile_node *own = &profile->nodes.items[node];
+        if (!found && own->loop && (own->root == ROLE_WORKER) == (choice->role == ROLE_WORKER)) {
+            buffer_truncate(&path, 0);
+            profile_add_path(&path, profile, own->root, node);
+            bool same = path.length == choice->path.length &&
+                        memcmp(buffer_text(&path), buffer_text(&choice->path), path.length) == 0;
+            found = same ? node : NO_NODE;
+        }
+    }
+    buffer_free(&path);
+    return found;
+}
+
+static struct profile *read_steps(struct recording *recording, const struct selection *selection,
+                                  const struct loop_choice *loop, bool with_stacks) {
+    int64_t last_step = MAX_OF(selection->step, selection->steps_end - 1);
+    struct profile *whole =
+        with_stacks && last_step == selection->step ? read_whole_run(recording, *selection) : NULL;
+    struct step_outcome step = {0};
+    struct profile *profile = narrow_to_step(recording, loop, selection->step, last_step, &step)
+                                  ? read_profile(recording, selection, NULL, with_stacks)
+                                  : NULL;
+    if (!profile) {
+        profile_free(whole);
+        return NULL;
+    }
+    profile->wall_s = seconds_of((double)step.ns);
+    profile->source.is_one_step = true; /* or some */
+    profile->source.lacks_calls = step.lacks_calls;
+    profile->source.step = selection->step;
+    profile->whole = whole;
+    if (whole) {
+        whole->sampled.stacks = profile->sampled.stacks;
+        whole->chosen_loop = node_of_choice(whole, loop);
+    }
+    return profile;
+}
+
+static struct profile *read_selection(struct recording *recording,
+                                      const struct selection *selection, bool with_stacks) {
+    struct loop_choice loop = {0};
+    struct profile *profile = NULL;
+    bool has_loop = choose_loop(recording, selection, &loop);
+    if (!selection->loop && selection->step == ANY) {
+        buffer_truncate(&recording->error, 0);
+        profile = read_profile(recording, selection, NULL, with_stacks);
+    } else if (has_loop) {
+        profile = selection->step == ANY ? read_profile(recording, selection, &loop, with_stacks)
+                                         : read_steps(recording, selection, &loop, with_stacks);
+    }
+    if (profile && has_loop) {
+        profile->chosen_loop = node_of_choice(profile, &loop);
+    }
     buffer_free(&loop.path);
     if (recording->out_of_memory) {
         buffer_truncate(&recording->error, 0);
         buffer_add_text(&recording->error, "out of memory");
     }
-    if (recording->out_of_memory || !profile) {
-        profile_free(profile);
-        return NULL;
-    }
-    if (is_one_step) {
-        profile->wall_s = seconds_of((double)step.ns);
-        profile->source.is_one_step = true; /* or some */
-        profile->source.lacks_calls = step.lacks_calls;
-    }
-    profile_finish(profile);
     return profile;
 }
 
 struct profile *recording_profile(struct recording *recording, const struct selection *selection) {
-    return read_profile(recording, selection, true);
+    return read_selection(recording, selection, true);
 }
 
 struct profile *recording_sections(struct recording *recording, const struct selection *selection) {
-    return read_profile(recording, selection, false);
+    return read_selection(recording, selection, false);
 }

@@ -20,7 +20,7 @@ struct profile *recording_profile(struct recording *recording, const struct sele
 /* In its place: the same without samples and calls, which the recording then still has. */
 struct profile *recording_sections(struct recording *recording, const struct selection *selection);
 
-/* Moves those to such a profile. False when memory runs out. */
+/* Moves those to such a profile, and reads its loops' histories. False when memory runs out. */
 bool recording_add_stacks(struct profile *profile, struct recording *recording,
                           const struct selection *selection, const struct loop_choice *only_loop);
 

@@ -114,15 +114,34 @@ void read_calls(struct recording *recording, const struct sample_visitor *visito
     }
 }
 
+void read_stream_samples(struct recording *recording, struct stream *stream,
+                         const struct sample_visitor *visitor) {
+    struct reading reading = {.recording = recording, .stream = stream, .visitor = visitor};
+    if (visitor->takes_sums && visitor->selection->step == ANY && read_sums(&reading, false)) {
+        reading.first_sequence = stream->sample_sums.sequence;
+    }
+    if (stream->last_samples > reading.first_sequence) {
+        stream_scan(recording, stream, false, read_chunk, &reading);
+    }
+    finish(&reading);
+}
+
 void read_samples(struct recording *recording, const struct sample_visitor *visitor) {
     ARRAY_EACH (stream, recording->streams) {
-        struct reading reading = {.recording = recording, .stream = stream, .visitor = visitor};
-        if (visitor->takes_sums && visitor->selection->step == ANY && read_sums(&reading, false)) {
-            reading.first_sequence = stream->sample_sums.sequence;
-        }
-        if (stream->last_samples > reading.first_sequence) {
-            stream_scan(recording, stream, false, read_chunk, &reading);
-        }
-        finish(&reading);
+        read_stream_samples(recording, stream, visitor);
     }
+}
+
+uint32_t section_node(const struct profile *profile, const struct stacks *stacks, uint32_t section,
+                      enum role role) {
+    if (section == 0) {
+        return NO_NODE;
+    }
+    uint32_t above = stacks_frame(stacks, section)->parent;
+    uint32_t parent = above ? section_node(profile, stacks, above, role) : role;
+    uint32_t name = symbol_of(stacks, section)->name;
+    return above && parent == NO_NODE
+               ? NO_NODE
+               : profile_find_child(profile, parent, stacks_text(stacks, name),
+                                    stacks_text_length(stacks, name));
 }

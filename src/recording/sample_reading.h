@@ -6,6 +6,7 @@
 #ifndef LAPTIME_RECORDING_SAMPLE_READING_H
 #define LAPTIME_RECORDING_SAMPLE_READING_H
 
+#include "profile/profile.h"
 #include "recording/selection.h"
 
 struct read_sample {
@@ -26,6 +27,8 @@ struct sample_visitor {
 };
 
 void read_samples(struct recording *recording, const struct sample_visitor *visitor);
+void read_stream_samples(struct recording *recording, struct stream *stream,
+                         const struct sample_visitor *visitor);
 
 /* The counted calls instead, as sums. They have no step and no section. */
 void read_calls(struct recording *recording, const struct sample_visitor *visitor);
@@ -35,6 +38,10 @@ typedef ARRAY(struct read_sample) sample_list;
 /* The last sample of each thread that was there when its recorder last looked, by process and
  * thread. Free the list's items. */
 sample_list latest_samples(struct recording *recording, const struct selection *selection);
+
+/* The node of a sample's section in that role's tree, or NO_NODE. */
+uint32_t section_node(const struct profile *profile, const struct stacks *stacks, uint32_t section,
+                      enum role role);
 
 /* Appends the names of a section's frames, joined by slashes. */
 void add_section_text(struct buffer *out, const struct stacks *stacks, uint32_t section);

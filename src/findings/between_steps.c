@@ -1,0 +1,63 @@
+/* Much of the time falls between the steps. */
+#include "findings/analysis.h"
+
+static const double LEAST_SHARE = 0.15;
+static const double LEAST_COST_S = 0.02;
+
+static enum sample_use use(const struct analysis *analysis, const struct sighting *seen,
+                           uint32_t place) {
+    return place == NO_NODE || node_is_under(analysis->profile, seen->section, place)
+               ? SAMPLE_COUNTS
+               : SAMPLE_IGNORED;
+}
+
+/* Another loop's turn, as with training and validation, is shown as that loop. */
+static double time_in_other_loops(const struct analysis *analysis) {
+    const struct profile *profile = analysis->profile;
+    double seconds = 0;
+    EACH_SECTION (node, profile) {
+        const struct profile_node *own = &profile->nodes.items[node];
+        bool is_outermost = own->enclosing_loop == NO_NODE ||
+                            node_is_under(profile, analysis->node, own->enclosing_loop);
+        if (own->loop && own->root == profile->nodes.items[analysis->node].root && is_outermost &&
+            !node_is_under(profile, analysis->node, node) &&
+            own->enclosing_loop != analysis->node) {
+            seconds += own->loop->total_s;
+        }
+    }
+    return seconds;
+}
+
+/* A section beside the loop that runs again and again, and could be most of that time. */
+static uint32_t section_between(const struct analysis *analysis, double seconds) {
+    const struct profile *profile = analysis->profile;
+    EACH_CHILD (sibling, profile, profile->nodes.items[analysis->node].parent) {
+        const struct profile_node *own = &profile->nodes.items[sibling];
+        double own_s = seconds_of((double)own->total_ns);
+        if (!own->holds_loop && own->calls > 1 && own_s >= seconds / 2 && own_s <= 2 * seconds) {
+            return sibling;
+        }
+    }
+    return NO_NODE;
+}
+
+void find_between_steps(struct analysis *analysis) {
+    const struct profile_loop *loop = analysis->loop;
+    struct finding finding = new_finding(analysis, FINDING_BETWEEN_STEPS);
+    finding.cost_s = loop->between_s > 0 ? loop->between_s - time_in_other_loops(analysis) : 0;
+    finding.share = finding.cost_s / (loop->total_s + loop->between_s);
+    /* Within another loop, that time is the outer one's, and is shown there. */
+    if (analysis->profile->nodes.items[analysis->node].enclosing_loop != NO_NODE ||
+        finding.cost_s < fmax(LEAST_SHARE * (analysis->whole_s + loop->between_s), LEAST_COST_S)) {
+        return;
+    }
+    finding.place = (struct place){section_between(analysis, finding.cost_s), false,
+                                   finding.cost_s / (double)loop->step_count};
+    finding.culprit =
+        find_heaviest(analysis, (struct sample_filter){use, finding.place.node, true});
+    if (finding.culprit.frame) {
+        finding.cause =
+            finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_WAITED;
+    }
+    add_finding(analysis, finding);
+}

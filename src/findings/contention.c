@@ -1,0 +1,62 @@
+/* A steady loss to the GIL, or to too few cores. */
+#include "findings/analysis.h"
+
+static const double LEAST_SHARE = 0.15;
+/* Where other programs take the cores, since a shared machine always does a little of that. */
+static const double LEAST_FOREIGN_SHARE = 0.35;
+static const double LEAST_COST_S = 0.1;
+
+static enum sample_use holds_gil(const struct analysis *analysis, const struct sighting *seen,
+                                 uint32_t loop) {
+    if (node_is_under(analysis->profile, seen->section, loop)) {
+        return SAMPLE_COMPARES;
+    }
+    return seen->process != ROLE_WORKER &&
+                   seen->process != analysis->profile->nodes.items[loop].root && seen->holds_gil
+               ? SAMPLE_COUNTS
+               : SAMPLE_IGNORED;
+}
+
+static void find_gil_waits(struct analysis *analysis) {
+    const struct profile *profile = analysis->profile;
+    double seconds[2] = {0};
+    uint64_t waits = 0;
+    ARRAY_EACH (sum, profile->sampled.sums.rows) {
+        const struct profile_node *section = &profile->nodes.items[sum->seen.section];
+        if ((section->loop ? sum->seen.section : section->enclosing_loop) == analysis->node) {
+            seconds[sum->seen.state == STATE_WAITING_FOR_GIL] += (double)sum->ns;
+            waits += sum->seen.state == STATE_WAITING_FOR_GIL ? sum->count : 0;
+        }
+    }
+    struct finding finding = new_finding(analysis, FINDING_CONTENTION);
+    finding.cost_s = analysis->loop->total_s * seconds[true] / (seconds[true] + seconds[false]);
+    if (waits >= FEWEST_SAMPLES && finding.cost_s >= LEAST_SHARE * analysis->whole_s) {
+        finding.cause = CAUSE_GIL;
+        finding.other_role = ROLE_THREAD;
+        finding.culprit =
+            find_heaviest(analysis, (struct sample_filter){holds_gil, analysis->node, false});
+        add_finding(analysis, finding);
+    }
+}
+
+static void find_core_waits(struct analysis *analysis) {
+    const struct step_history *history = analysis->history;
+    struct finding finding = new_finding(analysis, FINDING_CONTENTION);
+    finding.cause = CAUSE_NO_CORE;
+    finding.cost_s = analysis->loop->total_s * fmin(history->wait_s / history->metered_s, 1);
+    finding.is_own_load = history->others_cpu_s >= history->wait_s;
+    double least = finding.is_own_load ? LEAST_SHARE : LEAST_FOREIGN_SHARE;
+    bool is_innermost = true;
+    EACH_CHILD (child, analysis->profile, analysis->node) {
+        is_innermost &= !analysis->profile->nodes.items[child].holds_loop;
+    }
+    if (is_innermost && history->metered_s > 0 &&
+        finding.cost_s >= fmax(least * analysis->whole_s, LEAST_COST_S)) {
+        add_finding(analysis, finding);
+    }
+}
+
+void find_contention(struct analysis *analysis) {
+    find_gil_waits(analysis);
+    find_core_waits(analysis);
+}

@@ -1,0 +1,237 @@
+/* Which function some time lies in, by the stack samples. */
+#include "findings/analysis.h"
+
+/* Of the time in question, that a function must hold with its callees. */
+static const double MOST = 0.6;
+
+struct weights {
+    double slow;      /* seconds of a step */
+    double usual;     /* the same, in the place but in other steps */
+    double elsewhere; /* a share of all other samples */
+};
+
+struct search {
+    const struct analysis *analysis;
+    const struct stacks *stacks;
+    struct weights *frames;  /* with what they call */
+    struct weights *symbols; /* the same */
+    struct weights total;
+    struct culprit culprit;
+};
+
+static bool search_start(struct search *search, const struct analysis *analysis) {
+    const struct stacks *stacks = &analysis->profile->sampled.stacks;
+    *search = (struct search){.analysis = analysis, .stacks = stacks};
+    if (stacks->frames.count == 0 || !analysis->folding->frames) {
+        return false;
+    }
+    search->frames =
+        calloc(stacks->frames.count + stacks->symbols.count + 2, sizeof(struct weights));
+    search->symbols = search->frames ? search->frames + stacks->frames.count + 1 : NULL;
+    analysis->findings->failed |= !search->frames;
+    return search->frames != NULL;
+}
+
+static void add_weights(struct weights *sum, struct weights more) {
+    sum->slow += more.slow;
+    sum->usual += more.usual;
+    sum->elsewhere += more.elsewhere;
+}
+
+static double grown(struct weights weights) { return weights.slow - weights.usual; }
+
+static uint32_t user_above(const struct search *search, uint32_t frame) {
+    return search->analysis->folding->frames[stacks_frame(search->stacks, frame)->parent].user;
+}
+
+static bool is_user(const struct search *search, uint32_t frame) {
+    return search->analysis->folding->frames[frame].user == frame;
+}
+
+static void sum_up(struct search *search) {
+    for (uint32_t frame = (uint32_t)search->stacks->frames.count; frame > 0; frame--) {
+        const struct stack_frame *own = stacks_frame(search->stacks, frame);
+        struct weights weights = search->frames[frame];
+        add_weights(&search->frames[own->parent], weights);
+        if (weights.slow + weights.usual + weights.elsewhere == 0) {
+            continue;
+        }
+        bool recurs = false;
+        EACH_FRAME (above, search->stacks, own->parent) {
+            recurs |= stacks_frame(search->stacks, above)->symbol == own->symbol;
+        }
+        add_weights(&search->symbols[own->symbol], recurs ? (struct weights){0} : weights);
+    }
+    search->total = search->frames[0];
+}
+
+static struct weights of_function(const struct search *search, uint32_t frame) {
+    return search->symbols[stacks_frame(search->stacks, frame)->symbol];
+}
+
+static double commonness(const struct search *search, uint32_t frame) {
+    double all = search->total.elsewhere;
+    return all > 0 ? of_function(search, frame).elsewhere / all : 0;
+}
+
+static bool holds_most(const struct search *search, uint32_t frame) {
+    return grown(of_function(search, frame)) >= MOST * grown(search->total) &&
+           grown(search->frames[frame]) > 0;
+}
+
+/* The user's frame that grew most, of those whose function holds most and calls none that does. */
+static uint32_t deepest(const struct search *search, bool only_users) {
+    uint32_t best = 0;
+    for (uint32_t frame = 1; frame <= search->stacks->frames.count; frame++) {
+        if ((only_users && !is_user(search, frame)) || frame_is_inline(search->stacks, frame) ||
+            symbol_of(search->stacks, frame)->kind == SYMBOL_MARK || !holds_most(search, frame)) {
+            continue;
+        }
+        uint32_t symbol = stacks_frame(search->stacks, frame)->symbol;
+        bool is_same = best && stacks_frame(search->stacks, best)->symbol == symbol;
+        bool is_beneath = false;
+        EACH_FRAME (above, search->stacks, best ? stacks_frame(search->stacks, frame)->parent : 0) {
+            is_beneath |= stacks_frame(search->stacks, above)->symbol ==
+                          stacks_frame(search->stacks, best)->symbol;
+        }
+        if (!best ||
+            (is_same ? grown(search->frames[frame]) > grown(search->frames[best]) : is_beneath)) {
+            best = frame;
+        }
+    }
+    return best;
+}
+
+static uint32_t heaviest_callee(const struct search *search, uint32_t frame) {
+    for (uint32_t child = frame + 1; child <= search->stacks->frames.count; child++) {
+        if (stacks_frame(search->stacks, child)->parent == frame && !is_user(search, child) &&
+            symbol_of(search->stacks, child)->kind != SYMBOL_MARK &&
+            grown(search->frames[child]) >= MOST * grown(search->frames[frame])) {
+            return child;
+        }
+    }
+    return 0;
+}
+
+static struct culprit search_finish(struct search *search) {
+    sum_up(search);
+    struct culprit culprit = search->culprit;
+    uint32_t frame = grown(search->total) > 0 ? deepest(search, true) : 0;
+    /* A helper that all of the loop calls says less than the function that called it here. */
+    for (uint32_t above = frame; above && (above = user_above(search, above));) {
+        if (holds_most(search, above) && !frame_is_inline(search->stacks, above) &&
+            commonness(search, frame) > 1.5 * commonness(search, above) + 0.1) {
+            frame = above;
+        }
+    }
+    frame = frame || !(grown(search->total) > 0) ? frame : deepest(search, false);
+    if (frame) {
+        uint32_t caller = user_above(search, frame);
+        culprit.frame = frame;
+        culprit.caller =
+            caller && user_above(search, caller) && commonness(search, caller) < MOST ? caller : 0;
+        culprit.callee = heaviest_callee(search, frame);
+        culprit.line = stacks_frame(search->stacks, frame)->line;
+        culprit.share = fmin(grown(of_function(search, frame)) / grown(search->total), 1);
+    }
+    double all = 0;
+    for (size_t state = 0; state < THREAD_STATES; state++) {
+        all += culprit.by_state[state] = fmax(culprit.by_state[state], 0);
+    }
+    for (size_t state = 0; state < THREAD_STATES && all > 0; state++) {
+        culprit.by_state[state] /= all;
+    }
+    free(search->frames);
+    return culprit;
+}
+
+static void offer(struct search *search, uint32_t stack, uint32_t state, struct weights weights) {
+    add_weights(&search->frames[stack], weights);
+    search->culprit.by_state[state] += grown(weights);
+}
+
+struct culprit find_heaviest(const struct analysis *analysis, struct sample_filter filter) {
+    struct search search;
+    if (!search_start(&search, analysis)) {
+        return (struct culprit){0};
+    }
+    ARRAY_EACH (sample, analysis->history->samples) {
+        struct sighting seen = {.section = sample->section, .stack = sample->stack};
+        if (filter.only_between_steps && sample->step != NO_STEP) {
+            offer(&search, sample->stack, sample->state,
+                  (struct weights){.elsewhere = sample->seconds});
+        } else if (filter.only_between_steps &&
+                   filter.use(analysis, &seen, filter.node) == SAMPLE_COUNTS) {
+            offer(&search, sample->stack, sample->state, (struct weights){.slow = sample->seconds});
+            search.culprit.samples++;
+        }
+    }
+    ARRAY_EACH (sum, analysis->profile->sampled.sums.rows) {
+        enum sample_use use = filter.only_between_steps
+                                  ? SAMPLE_IGNORED
+                                  : filter.use(analysis, &sum->seen, filter.node);
+        double seconds = sampled_seconds(analysis->profile, sum);
+        offer(&search, sum->seen.stack, sum->seen.state,
+              (struct weights){use == SAMPLE_COUNTS ? seconds : 0, 0,
+                               use == SAMPLE_COMPARES ? seconds : 0});
+        search.culprit.samples += use == SAMPLE_COUNTS ? sum->count : 0;
+    }
+    return search_finish(&search);
+}
+
+static bool set_holds(struct step_set set, int64_t step) {
+    if (set.listed) {
+        return finding_covers(set.listed, step);
+    }
+    return step >= set.first && step <= set.last && (step - set.first) % set.period == 0;
+}
+
+static bool lies_in(const struct analysis *analysis, struct place place, uint32_t section) {
+    const struct profile *profile = analysis->profile;
+    /* Time that was measured elsewhere is sampled in the section that it was added to. */
+    while (profile->nodes.items[place.node].is_added && place.node != analysis->node) {
+        place = (struct place){profile->nodes.items[place.node].parent, true, 0};
+    }
+    return place.untracked ? section == place.node : node_is_under(profile, section, place.node);
+}
+
+static enum cause cause_of(const struct analysis *analysis, const struct finding *finding) {
+    static const enum cause causes[THREAD_STATES] = {CAUSE_COMPUTED, CAUSE_GIL, CAUSE_WAITED};
+    if (node_is_named(&analysis->profile->nodes.items[finding->place.node], GC_NAME)) {
+        return CAUSE_GC;
+    }
+    for (size_t state = 0; state < THREAD_STATES; state++) {
+        if (finding->culprit.by_state[state] >= MOST) {
+            return causes[state];
+        }
+    }
+    return CAUSE_UNKNOWN;
+}
+
+void blame_growth(const struct analysis *analysis, struct finding *finding, struct step_set slow,
+                  struct step_set usual) {
+    struct search search;
+    if (analysis->history->samples.count > 0 && search_start(&search, analysis)) {
+        struct weights sampled = {0};
+        ARRAY_EACH (sample, analysis->history->samples) {
+            bool is_slow = set_holds(slow, sample->step);
+            sampled.slow += is_slow ? sample->seconds : 0;
+            sampled.usual += !is_slow && set_holds(usual, sample->step) ? sample->seconds : 0;
+        }
+        /* Samples give the shares, and the exact times give the scale. */
+        ARRAY_EACH (sample, analysis->history->samples) {
+            bool is_here = lies_in(analysis, finding->place, sample->section);
+            struct weights weights = {0};
+            if (set_holds(slow, sample->step)) {
+                weights.slow = is_here ? sample->seconds / sampled.slow * finding->slow_s : 0;
+                search.culprit.samples += is_here;
+            } else if (set_holds(usual, sample->step)) {
+                weights.usual = is_here ? sample->seconds / sampled.usual * finding->usual_s : 0;
+                weights.elsewhere = sample->seconds;
+            }
+            offer(&search, sample->stack, sample->state, weights);
+        }
+        finding->culprit = search_finish(&search);
+    }
+    finding->cause = cause_of(analysis, finding);
+}

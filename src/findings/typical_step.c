@@ -1,0 +1,63 @@
+/* One step beside a typical one of its run. */
+#include "findings/analysis.h"
+#include "findings/difference.h"
+
+struct typical {
+    const struct analysis *analysis;
+    int64_t step;
+};
+
+static bool is_untypical(const void *context, int64_t number) {
+    const struct typical *typical = context;
+    const struct kept_step *step = history_find_step(typical->analysis->history, number);
+    return number == typical->step ||
+           (step && step->seconds > 1.5 * typical->analysis->typical.seconds);
+}
+
+static void add_own_sections(struct difference *difference, const struct profile *profile,
+                             uint32_t node) {
+    const struct profile_node *own = &profile->nodes.items[node];
+    bool is_inner_loop = own->loop && node != profile->chosen_loop;
+    difference_add_section(difference, AFTER, profile, node,
+                           seconds_of((double)(is_inner_loop ? own->total_ns : own->self_ns)));
+    EACH_CHILD (child, profile, node) {
+        if (!is_inner_loop) {
+            add_own_sections(difference, profile, child);
+        }
+    }
+}
+
+struct difference step_difference(const struct folding *folding) {
+    const struct profile *profile = folding->profile;
+    const struct profile *whole = profile->whole;
+    struct difference difference = {0};
+    if (!whole || !whole->chosen_loop || !profile->chosen_loop ||
+        whole->nodes.items[whole->chosen_loop].loop->step_count < 2) {
+        return difference;
+    }
+    struct folding of_whole = {whole, false, folding->frames};
+    struct findings unused = {0};
+    struct analysis *analysis = calloc(1, sizeof *analysis);
+    if (analysis && analysis_start(analysis, &of_whole, whole->chosen_loop, &unused)) {
+        for (size_t column = 0; column < analysis->history->width; column++) {
+            difference_add_section(&difference, BEFORE, whole,
+                                   analysis->history->columns[column].node,
+                                   analysis->typical.cells[column]);
+        }
+        add_own_sections(&difference, profile, profile->chosen_loop);
+        struct typical typical = {analysis, profile->source.step};
+        difference_add_samples(&difference, BEFORE, &of_whole,
+                               (struct sampled_steps){whole->chosen_loop, difference.step_s[BEFORE],
+                                                      is_untypical, &typical});
+        difference_add_samples(
+            &difference, AFTER, folding,
+            (struct sampled_steps){profile->chosen_loop, difference.step_s[AFTER], NULL, NULL});
+    }
+    difference.names.failed |= !analysis || unused.failed;
+    if (analysis) {
+        analysis_free(analysis);
+    }
+    free(analysis);
+    difference_finish(&difference);
+    return difference;
+}
