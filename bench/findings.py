@@ -31,10 +31,12 @@ def findings_of(run: Path) -> list[dict]:
 
 def names(finding: dict, fault: Fault) -> bool:
     section = [name for name in finding["path"][1:] if name != "[gc]"]
+    # Where only the planted function calls the shared helper, either one is the place.
+    function = finding["caller"] if finding["function"] == "compute" else finding["function"]
     return (
         finding["kind"] == fault.kind
         and (fault.section is None or "/".join(section) == fault.section)
-        and (fault.function is None or finding["function"] == fault.function)
+        and (fault.function is None or function == fault.function)
         and (fault.step is None or abs(finding["steps"][0] - fault.step) <= fault.slack)
         and (fault.period is None or finding["period"] == fault.period)
     )

@@ -102,7 +102,7 @@ struct sample_filter {
     enum sample_use (*use)(const struct analysis *analysis, const struct sighting *seen,
                            uint32_t node);
     uint32_t node;
-    bool only_between_steps;
+    const struct sample_sums *sums; /* NULL for all of the profile's */
 };
 struct culprit find_heaviest(const struct analysis *analysis, struct sample_filter filter);
 

@@ -4,11 +4,11 @@
 static const double LEAST_SHARE = 0.15;
 static const double LEAST_COST_S = 0.02;
 
-static enum sample_use use(const struct analysis *analysis, const struct sighting *seen,
-                           uint32_t place) {
-    return place == NO_NODE || node_is_under(analysis->profile, seen->section, place)
-               ? SAMPLE_COUNTS
-               : SAMPLE_IGNORED;
+static enum sample_use use(const struct analysis *analysis, const struct sighting *seen, uint32_t place) {
+    if (node_is_under(analysis->profile, seen->section, analysis->node)) {
+        return SAMPLE_COMPARES;
+    }
+    return place == NO_NODE || node_is_under(analysis->profile, seen->section, place) ? SAMPLE_COUNTS : SAMPLE_IGNORED;
 }
 
 /* Another loop's turn, as with training and validation, is shown as that loop. */
@@ -53,8 +53,11 @@ void find_between_steps(struct analysis *analysis) {
     }
     finding.place = (struct place){section_between(analysis, finding.cost_s), false,
                                    finding.cost_s / (double)loop->step_count};
-    finding.culprit =
-        find_heaviest(analysis, (struct sample_filter){use, finding.place.node, true});
+    /* Unlike the profile's sums, these hold nothing from before the loop or after it. */
+    struct sample_sums sums = {0};
+    analysis->findings->failed |= !history_sum_samples(analysis->history, NULL, NULL, &sums);
+    finding.culprit = find_heaviest(analysis, (struct sample_filter){use, finding.place.node, &sums});
+    sample_sums_free(&sums);
     if (finding.culprit.frame) {
         finding.cause =
             finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_WAITED;

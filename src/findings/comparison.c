@@ -32,7 +32,7 @@ static double error_within(const struct step_history *history, uint64_t warmup_s
                                    : ASSUMED_RUN_DEVIATION;
 }
 
-static bool is_before(const void *end, int64_t step) { return step < *(const int64_t *)end; }
+static bool is_steady(const void *end, int64_t step) { return step >= *(const int64_t *)end; }
 
 static void add_steady_steps(struct comparison *comparison, struct compared_run *run,
                              struct analysis *analysis) {
@@ -59,7 +59,7 @@ static void add_steady_steps(struct comparison *comparison, struct compared_run 
     }
     difference_add_samples(
         &comparison->difference, run->side, analysis->folding,
-        (struct sampled_steps){analysis->node, weight * run->step_s, is_before, &end});
+        (struct sampled_steps){analysis->node, weight * run->step_s, is_steady, &end});
     run->error = error_within(history, run->warmup_steps);
     run->wait_share = history->metered_s > 0 ? history->wait_s / history->metered_s : 0;
 }

@@ -34,7 +34,7 @@ static void find_gil_waits(struct analysis *analysis) {
         finding.cause = CAUSE_GIL;
         finding.other_role = ROLE_THREAD;
         finding.culprit =
-            find_heaviest(analysis, (struct sample_filter){holds_gil, analysis->node, false});
+            find_heaviest(analysis, (struct sample_filter){holds_gil, analysis->node, NULL});
         add_finding(analysis, finding);
     }
 }

@@ -1,5 +1,6 @@
 /* Which function some time lies in, by the stack samples. */
 #include "findings/analysis.h"
+#include "findings/difference.h"
 
 /* Of the time in question, that a function must hold with its callees. */
 static const double MOST = 0.6;
@@ -128,8 +129,8 @@ static struct culprit search_finish(struct search *search) {
     if (frame) {
         uint32_t caller = user_above(search, frame);
         culprit.frame = frame;
-        culprit.caller =
-            caller && user_above(search, caller) && commonness(search, caller) < MOST ? caller : 0;
+        bool says_more = caller && commonness(search, caller) < MOST && strcmp(frame_name(search->stacks, caller), "<module>") != 0;
+        culprit.caller = says_more ? caller : 0;
         culprit.callee = heaviest_callee(search, frame);
         culprit.line = stacks_frame(search->stacks, frame)->line;
         culprit.share = fmin(grown(of_function(search, frame)) / grown(search->total), 1);
@@ -155,21 +156,8 @@ struct culprit find_heaviest(const struct analysis *analysis, struct sample_filt
     if (!search_start(&search, analysis)) {
         return (struct culprit){0};
     }
-    ARRAY_EACH (sample, analysis->history->samples) {
-        struct sighting seen = {.section = sample->section, .stack = sample->stack};
-        if (filter.only_between_steps && sample->step != NO_STEP) {
-            offer(&search, sample->stack, sample->state,
-                  (struct weights){.elsewhere = sample->seconds});
-        } else if (filter.only_between_steps &&
-                   filter.use(analysis, &seen, filter.node) == SAMPLE_COUNTS) {
-            offer(&search, sample->stack, sample->state, (struct weights){.slow = sample->seconds});
-            search.culprit.samples++;
-        }
-    }
-    ARRAY_EACH (sum, analysis->profile->sampled.sums.rows) {
-        enum sample_use use = filter.only_between_steps
-                                  ? SAMPLE_IGNORED
-                                  : filter.use(analysis, &sum->seen, filter.node);
+    ARRAY_EACH (sum, (filter.sums ? filter.sums : &analysis->profile->sampled.sums)->rows) {
+        enum sample_use use = filter.use(analysis, &sum->seen, filter.node);
         double seconds = sampled_seconds(analysis->profile, sum);
         offer(&search, sum->seen.stack, sum->seen.state,
               (struct weights){use == SAMPLE_COUNTS ? seconds : 0, 0,
@@ -184,6 +172,16 @@ static bool set_holds(struct step_set set, int64_t step) {
         return finding_covers(set.listed, step);
     }
     return step >= set.first && step <= set.last && (step - set.first) % set.period == 0;
+}
+
+/* SIDES for a step that is in neither set, or that something else has made far slower. */
+static enum side side_of(const struct analysis *analysis, const struct finding *finding,
+                         const struct step_set sets[SIDES], int64_t number) {
+    enum side side = set_holds(sets[AFTER], number) ? AFTER : BEFORE;
+    const struct kept_step *step = history_find_step(analysis->history, number);
+    double expected_s = side == AFTER ? finding->slow_s : finding->usual_s;
+    bool is_disturbed = step && step->seconds > 3 * expected_s && (side == BEFORE || finding->kind != FINDING_WARMUP);
+    return set_holds(sets[side], number) && !is_disturbed ? side : SIDES;
 }
 
 static bool lies_in(const struct analysis *analysis, struct place place, uint32_t section) {
@@ -212,20 +210,22 @@ void blame_growth(const struct analysis *analysis, struct finding *finding, stru
                   struct step_set usual) {
     struct search search;
     if (analysis->history->samples.count > 0 && search_start(&search, analysis)) {
+        const struct step_set sets[SIDES] = {usual, slow};
         struct weights sampled = {0};
         ARRAY_EACH (sample, analysis->history->samples) {
-            bool is_slow = set_holds(slow, sample->step);
-            sampled.slow += is_slow ? sample->seconds : 0;
-            sampled.usual += !is_slow && set_holds(usual, sample->step) ? sample->seconds : 0;
+            enum side side = side_of(analysis, finding, sets, sample->step);
+            sampled.slow += side == AFTER ? sample->seconds : 0;
+            sampled.usual += side == BEFORE ? sample->seconds : 0;
         }
         /* Samples give the shares, and the exact times give the scale. */
         ARRAY_EACH (sample, analysis->history->samples) {
             bool is_here = lies_in(analysis, finding->place, sample->section);
             struct weights weights = {0};
-            if (set_holds(slow, sample->step)) {
+            enum side side = side_of(analysis, finding, sets, sample->step);
+            if (side == AFTER) {
                 weights.slow = is_here ? sample->seconds / sampled.slow * finding->slow_s : 0;
                 search.culprit.samples += is_here;
-            } else if (set_holds(usual, sample->step)) {
+            } else if (side == BEFORE) {
                 weights.usual = is_here ? sample->seconds / sampled.usual * finding->usual_s : 0;
                 weights.elsewhere = sample->seconds;
             }

@@ -1,7 +1,5 @@
 #include "findings/difference.h"
 
-#include "profile/step_history.h"
-
 static void charge(struct difference *difference, enum change_kind kind, uint32_t frame,
                    enum side side, double seconds) {
     change_list *changes = &difference->changes[kind];
@@ -84,17 +82,10 @@ static bool gather(struct sample_sums *sums, const struct profile *profile,
         has_inner_loop |= profile->nodes.items[child].holds_loop;
     }
     const struct step_history *history = loop->loop && !has_inner_loop ? loop->loop->history : NULL;
-    bool gathered = true;
-    if (steps.is_left_out && history && history->samples.count > 0) {
-        ARRAY_EACH (sample, history->samples) {
-            struct sample_sum sum = {.seen = {.section = sample->section, .stack = sample->stack},
-                                     .count = 1,
-                                     .ns = (uint64_t)fmin(sample->seconds * 1e9, 1e18)};
-            gathered &= sample->step == NO_STEP || steps.is_left_out(steps.context, sample->step) ||
-                        sample_sums_add(sums, sum);
-        }
-        return gathered;
+    if (steps.wants && history && history->samples.count > 0) {
+        return history_sum_samples(history, steps.wants, steps.context, sums);
     }
+    bool gathered = true;
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
         gathered &= sum->seen.process != loop->root ||
                     !node_is_under(profile, sum->seen.section, steps.loop) ||

@@ -8,6 +8,7 @@
 #define LAPTIME_FINDINGS_DIFFERENCE_H
 
 #include "findings/hot_places.h"
+#include "profile/step_history.h"
 
 enum side { BEFORE, AFTER, SIDES };
 
@@ -37,12 +38,12 @@ static inline double change_s(const struct change *change) {
 void difference_add_section(struct difference *difference, enum side side,
                             const struct profile *profile, uint32_t node, double seconds);
 
-/* Shares `step_s` out as the samples within `loop` are. Those of steps in `left_out` are ignored,
- * if the loop's history says which they are. */
+/* Shares `step_s` out as the samples within `loop` are: those of the steps that it `wants`, if the
+ * loop's history says which they are. */
 struct sampled_steps {
     uint32_t loop; /* or a root */
     double step_s;
-    bool (*is_left_out)(const void *context, int64_t step); /* or NULL */
+    step_filter *wants; /* or NULL */
     const void *context;
 };
 void difference_add_samples(struct difference *difference, enum side side,

@@ -1,6 +1,7 @@
 /* Steps get slower, gradually or from one step on. */
 #include "base/statistics.h"
 #include "findings/analysis.h"
+#include "findings/difference.h"
 
 enum { LEVELS = 24, FEWEST_IN_LEVEL = 4, FEWEST_AT_AN_END = 2 };
 
@@ -9,10 +10,12 @@ static const double LEAST_SHARE = 0.03;
 static const double LEAST_COST_S = 0.02;
 static const double ORDERLY =
     0.85;                        /* the share of pairs of stretches in which the later is slower */
+static const double LOOSELY_ORDERED = 0.7;
 static const double WOBBLES = 5; /* what it leaves unexplained, that the growth must exceed */
 
 /* A shared machine's own speed can change by this much, for all that computes at once. */
 static const double MACHINE_SWING = 2.2;
+static const double GAIN_ERRORS = 3;
 static const double APART = 1.3; /* times the growth of the rest of the step */
 
 struct trend {
@@ -123,6 +126,28 @@ static double computing_share(const struct analysis *analysis, uint32_t outside)
                                               : 1;
 }
 
+/* A slower machine leaves each function's share of the computing as it was. */
+static bool has_gained_share(const struct analysis *analysis, uint32_t frame, const struct step_set sets[SIDES]) {
+    const struct stacks *stacks = &analysis->profile->sampled.stacks;
+    double all[SIDES] = {0};
+    double own[SIDES] = {0};
+    ARRAY_EACH (sample, analysis->history->samples) {
+        enum side side = sample->step >= sets[AFTER].first ? AFTER : BEFORE;
+        if (!frame || sample->state != STATE_RUNNING || sample->step < sets[side].first || sample->step > sets[side].last) {
+            continue;
+        }
+        bool has_it = false;
+        EACH_FRAME (each, stacks, sample->stack) {
+            has_it |= symbol_of(stacks, each) == symbol_of(stacks, frame);
+        }
+        all[side]++;
+        own[side] += has_it;
+    }
+    double pooled = (own[BEFORE] + own[AFTER]) / (all[BEFORE] + all[AFTER]);
+    double error = sqrt(pooled * (1 - pooled) * (1 / all[BEFORE] + 1 / all[AFTER]));
+    return own[AFTER] / all[AFTER] - own[BEFORE] / all[BEFORE] > GAIN_ERRORS * error;
+}
+
 static bool is_beyond_the_machine(const struct analysis *analysis, const struct finding *finding,
                                   const struct trend *trend, double own_early, double own_late) {
     double own = own_late / own_early;
@@ -168,8 +193,8 @@ static void examine(struct analysis *analysis, const struct levels *levels, size
                     finding.usual_s * wait_share_of(levels, 0, trend.early_end);
     double early = usual_of(levels, 0, trend.early_end, column);
     bool has_lasted = fmin(values[count - 1], values[count - 2]) > early + growth[column] / 2;
-    if (!has_lasted || trend.order < (trend.change ? 0.97 : ORDERLY) ||
-        growth[column] < WOBBLES * trend.wobble ||
+    bool is_orderly = trend.order >= (trend.change ? 0.97 : ORDERLY) && growth[column] >= WOBBLES * trend.wobble;
+    if (!has_lasted || trend.order < LOOSELY_ORDERED ||
         finding.slow_s - finding.usual_s - fmax(waited, 0) <
             fmax(LEAST_GROWTH * finding.usual_s, (finding.slow_s - finding.usual_s) / 3) ||
         finding.cost_s < fmax(LEAST_SHARE * analysis->whole_s, LEAST_COST_S)) {
@@ -189,11 +214,12 @@ static void examine(struct analysis *analysis, const struct levels *levels, size
     }
     finding.step_count = (uint64_t)last - (uint64_t)change + 1;
     finding.place = find_place(analysis, growth);
-    blame_growth(
-        analysis, &finding,
-        steps_from(trend.change ? change : levels->at[count * 3 / 4].first_step, INT64_MAX),
-        steps_from(first, trend.change ? change : levels->at[count / 4].first_step));
-    if (is_beyond_the_machine(analysis, &finding, &trend, early, early + growth[column])) {
+    const struct step_set sets[SIDES] = {
+        steps_from(first, trend.change ? change - 1 : levels->at[count / 3].first_step),
+        steps_from(trend.change ? change : levels->at[count * 2 / 3].first_step, INT64_MAX)};
+    blame_growth(analysis, &finding, sets[AFTER], sets[BEFORE]);
+    if (has_gained_share(analysis, finding.culprit.frame, sets) || has_gained_share(analysis, finding.culprit.caller, sets) ||
+        (is_orderly && is_beyond_the_machine(analysis, &finding, &trend, early, early + growth[column]))) {
         add_finding(analysis, finding);
         analysis->steady_s[column] -= finding.cost_s;
     }

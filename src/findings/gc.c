@@ -57,6 +57,6 @@ void find_gc(struct analysis *analysis) {
     finding.cause = CAUSE_GC;
     finding.place = (struct place){history->columns[largest].node, false,
                                    seconds[largest] / (double)analysis->loop->step_count};
-    finding.culprit = find_heaviest(analysis, (struct sample_filter){use, analysis->node, false});
+    finding.culprit = find_heaviest(analysis, (struct sample_filter){use, analysis->node, NULL});
     add_finding(analysis, finding);
 }

@@ -4,7 +4,7 @@
 static const double LEAST_SHARE = 0.15;
 static const double DOMINANT = 0.5;
 static const double NEARLY_ALL = 0.9;
-static const double ALL_OF_THE_LOOP = 0.97;
+static const double LARGE_SECTION = 0.3;
 static const double SHARED = 0.25; /* of the rest of the loop */
 
 static enum sample_use use(const struct analysis *analysis, const struct sighting *seen,
@@ -27,12 +27,12 @@ struct evidence {
     double call_elsewhere; /* the very same call, so that it is the one that runs the loop */
 };
 
-static struct evidence weigh(const struct analysis *analysis, uint32_t node, uint32_t frame) {
+static struct evidence weigh(const struct analysis *analysis, const struct sample_sums *steady, uint32_t node, uint32_t frame) {
     const struct profile_sampled *sampled = &analysis->profile->sampled;
     const struct stack_frame *wanted = stacks_frame(&sampled->stacks, frame);
     bool is_native = symbol_of(&sampled->stacks, frame)->kind == SYMBOL_NATIVE;
     struct evidence sums = {0};
-    ARRAY_EACH (sum, sampled->sums.rows) {
+    ARRAY_EACH (sum, steady->rows) {
         enum sample_use its_use = use(analysis, &sum->seen, node);
         double in_function = 0;
         double on_line = 0;
@@ -66,8 +66,7 @@ static bool was_named(const struct analysis *analysis, uint32_t frame, uint32_t 
     ARRAY_EACH (other, analysis->findings->list) {
         bool is_same = other->culprit.frame &&
                        symbol_of(stacks, other->culprit.frame) == symbol_of(stacks, frame) &&
-                       other->place.node == node && other->kind != FINDING_WARMUP &&
-                       other->kind != FINDING_SPIKE;
+                       other->place.node == node && other->kind == FINDING_DRIFT;
         bool is_data = other->kind == FINDING_INPUT_BOUND &&
                        node_is_under(analysis->profile, node, other->place.node);
         if (other->loop == analysis->node && (is_same || is_data)) {
@@ -91,6 +90,16 @@ static bool has_sections(const struct profile *profile, uint32_t node) {
     return has;
 }
 
+static bool has_other_sections(const struct analysis *analysis, uint32_t node) {
+    bool has = false;
+    for (size_t column = 1; column < analysis->history->width; column++) {
+        uint32_t other = analysis->history->columns[column].node;
+        has |= !node_is_under(analysis->profile, node, other) && !is_gc_column(analysis, column) &&
+               !node_is_named(&analysis->profile->nodes.items[other], "data");
+    }
+    return has;
+}
+
 static bool has_added_children(const struct profile *profile, uint32_t node) {
     bool has = false;
     EACH_CHILD (child, profile, node) {
@@ -99,17 +108,17 @@ static bool has_added_children(const struct profile *profile, uint32_t node) {
     return has;
 }
 
-static void examine(struct analysis *analysis, size_t column) {
+static void examine(struct analysis *analysis, const struct sample_sums *steady, size_t column) {
     const struct profile *profile = analysis->profile;
     uint32_t node = analysis->history->columns[column].node;
     struct finding finding = new_finding(analysis, FINDING_HOTSPOT);
-    finding.culprit = find_heaviest(analysis, (struct sample_filter){use, node, false});
+    finding.culprit = find_heaviest(analysis, (struct sample_filter){use, node, steady});
     uint32_t frame = finding.culprit.frame;
     if (!frame || analysis->folding->frames[frame].user != frame ||
         finding.culprit.samples < FEWEST_SAMPLES || was_named(analysis, frame, node)) {
         return;
     }
-    struct evidence evidence = weigh(analysis, node, frame);
+    struct evidence evidence = weigh(analysis, steady, node, frame);
     const char *name = frame_name(&profile->sampled.stacks, frame);
     bool runs_the_loop =
         evidence.call_elsewhere > NEARLY_ALL * evidence.elsewhere || strcmp(name, "<module>") == 0;
@@ -118,14 +127,13 @@ static void examine(struct analysis *analysis, size_t column) {
     finding.region_share = (runs_the_loop ? evidence.on_line : evidence.in_function) / evidence.all;
     finding.cost_s = analysis->steady_s[column] * finding.region_share;
     /* It is no news that a section, or the whole loop, does what it is there for. */
-    bool is_the_loop = evidence.in_function >= NEARLY_ALL * evidence.all &&
-                       analysis->steady_s[column] >= ALL_OF_THE_LOOP * steady_within(analysis, 0);
-    bool is_the_section =
-        !is_untracked && finding.region_share >= NEARLY_ALL &&
-        (runs_the_loop || is_helper || evidence.in_python < DOMINANT * evidence.all ||
-         is_namesake(&profile->nodes.items[node], name));
-    if (finding.region_share >= DOMINANT && finding.cost_s >= LEAST_SHARE * analysis->whole_s &&
-        !is_the_loop && !is_the_section) {
+    bool is_the_loop = evidence.in_function >= NEARLY_ALL * evidence.all && !has_other_sections(analysis, node) &&
+                       (runs_the_loop || !finding.culprit.caller);
+    bool is_the_section = !is_untracked && finding.region_share >= NEARLY_ALL &&
+                          (runs_the_loop || is_helper || evidence.in_python < DOMINANT * evidence.all ||
+                           finding.cost_s < LARGE_SECTION * analysis->whole_s);
+    if (finding.region_share >= DOMINANT && finding.cost_s >= LEAST_SHARE * analysis->whole_s && !is_the_loop && !is_the_section &&
+        !is_namesake(&profile->nodes.items[node], name)) {
         finding.place =
             (struct place){node, is_untracked, finding.cost_s / (double)analysis->loop->step_count};
         finding.cause =
@@ -134,13 +142,26 @@ static void examine(struct analysis *analysis, size_t column) {
     }
 }
 
+static bool is_steady(const void *context, int64_t step) {
+    const struct analysis *analysis = context;
+    ARRAY_EACH (finding, analysis->findings->list) {
+        if (finding->loop == analysis->node && finding->kind != FINDING_DRIFT && finding_covers(finding, step)) {
+            return false;
+        }
+    }
+    return step != NO_STEP;
+}
+
 void find_hotspots(struct analysis *analysis) {
+    struct sample_sums steady = {0};
+    analysis->findings->failed |= !history_sum_samples(analysis->history, is_steady, analysis, &steady);
     for (size_t column = 0; column < analysis->history->width; column++) {
         uint32_t node = analysis->history->columns[column].node;
         /* Samples cannot tell the time that was added to a section from its own. */
         if (analysis->steady_s[column] >= LEAST_SHARE * analysis->whole_s &&
             !is_gc_column(analysis, column) && !has_added_children(analysis->profile, node)) {
-            examine(analysis, column);
+            examine(analysis, &steady, column);
         }
     }
+    sample_sums_free(&steady);
 }

@@ -4,7 +4,7 @@
 /* With N workers that cannot keep up, every Nth step does the waiting. */
 enum { MOST_WORKERS = 64 };
 
-static const double LEAST_SHARE = 0.2;
+static const double LEAST_SHARE = 0.15;
 static const double LEAST_COST_S = 0.02;
 
 static enum sample_use in_data(const struct analysis *analysis, const struct sighting *seen,
@@ -31,7 +31,7 @@ static void ask_the_workers(const struct analysis *analysis, struct finding *fin
     static const enum role roles[] = {ROLE_WORKER, ROLE_THREAD};
     for (size_t i = 0; i < COUNT_OF(roles) && isnan(finding->others_running); i++) {
         struct culprit busy =
-            find_heaviest(analysis, (struct sample_filter){at_work, roles[i], false});
+            find_heaviest(analysis, (struct sample_filter){at_work, roles[i], NULL});
         if (roles[i] != analysis->profile->nodes.items[analysis->node].root &&
             busy.samples >= MAX_OF(FEWEST_SAMPLES, finding->culprit.samples / 2)) {
             finding->culprit = busy;
@@ -55,7 +55,7 @@ void find_input_bound(struct analysis *analysis) {
         return;
     }
     struct finding finding = new_finding(analysis, FINDING_INPUT_BOUND);
-    finding.culprit = find_heaviest(analysis, (struct sample_filter){in_data, data, false});
+    finding.culprit = find_heaviest(analysis, (struct sample_filter){in_data, data, NULL});
     finding.cause = finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_UNKNOWN;
     if (finding.culprit.samples > 0 && finding.cause != CAUSE_COMPUTED) {
         finding.cause = CAUSE_WAITED;

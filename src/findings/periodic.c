@@ -2,9 +2,9 @@
 #include "base/statistics.h"
 #include "findings/analysis.h"
 
-enum { MOST_FOUND = 8, NEIGHBOURS = 6, PERIODS_TRIED = 8, FEWEST_HITS = 3, LARGEST_GROUP = 512 };
+enum { MOST_FOUND = 8, BESIDE = 3, NEIGHBOURS = 6, PERIODS_TRIED = 8, FEWEST_HITS = 3, LARGEST_GROUP = 512 };
 
-static const double DEVIATIONS = 4;
+static const double DEVIATIONS = 3;
 static const double REGULAR = 0.75;       /* of the steps that the period predicts */
 static const double LEAST_SPAN = 0.5;     /* of the run */
 static const double FALSE_ALARM = 0.0005; /* for one section of a loop */
@@ -32,13 +32,30 @@ struct search {
     struct pattern best;
 };
 
+/* A machine's speed wanders, so the steps right beside it are the best guide. */
+static double usual_beside(const struct analysis *analysis, size_t row, size_t column) {
+    const struct kept_step *steps = analysis->history->steps.items;
+    double values[2 * BESIDE];
+    size_t count = 0;
+    for (size_t other = row - MIN_OF(row, BESIDE); other < MIN_OF(row + BESIDE + 1, analysis->history->first_steps); other++) {
+        if (other != row) {
+            values[count++] = analysis->cells[steps[other].cells_at + column];
+        }
+    }
+    return median_of(values, count);
+}
+
 static bool is_outlier(const struct analysis *analysis, size_t row, size_t column, double *excess) {
     const struct kept_step *step = &analysis->history->steps.items[row];
+    double seconds = analysis->cells[step->cells_at + column];
+    double least = LEAST_SHARE * analysis->typical.seconds;
     double spread;
     double baseline = baseline_at(analysis, step->number, column, &spread);
-    *excess = analysis->cells[step->cells_at + column] - baseline;
-    return *excess >
-           fmax(DEVIATIONS * spread, fmax(0.2 * baseline, LEAST_SHARE * analysis->typical.seconds));
+    if (seconds > least && row < analysis->history->first_steps && analysis->history->first_steps > 1) {
+        baseline = usual_beside(analysis, row, column);
+    }
+    *excess = seconds - baseline;
+    return *excess > fmax(fmin(DEVIATIONS * spread, baseline / 2), fmax(baseline / 5, least));
 }
 
 static bool is_worth_it(const struct analysis *analysis, double excess, double times) {
@@ -295,9 +312,9 @@ static void report(struct analysis *analysis, const struct pattern *pattern, siz
     }
     for (size_t i = 0; i < count; i++) {
         double excess[MOST_COLUMNS];
-        excess_of(analysis, rows[i], excess);
         /* Far more than usual is something else, on top of it. */
         for (size_t column = 0; column < history->width; column++) {
+            is_outlier(analysis, rows[i], column, &excess[column]);
             excess[column] =
                 excess[column] > 2 * usual[column] ? usual[column] : fmax(excess[column], 0);
             finding.cost_s += excess[column];

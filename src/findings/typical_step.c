@@ -7,11 +7,10 @@ struct typical {
     int64_t step;
 };
 
-static bool is_untypical(const void *context, int64_t number) {
+static bool is_typical(const void *context, int64_t number) {
     const struct typical *typical = context;
     const struct kept_step *step = history_find_step(typical->analysis->history, number);
-    return number == typical->step ||
-           (step && step->seconds > 1.5 * typical->analysis->typical.seconds);
+    return number != NO_STEP && number != typical->step && !(step && step->seconds > 1.5 * typical->analysis->typical.seconds);
 }
 
 static void add_own_sections(struct difference *difference, const struct profile *profile,
@@ -48,7 +47,7 @@ struct difference step_difference(const struct folding *folding) {
         struct typical typical = {analysis, profile->source.step};
         difference_add_samples(&difference, BEFORE, &of_whole,
                                (struct sampled_steps){whole->chosen_loop, difference.step_s[BEFORE],
-                                                      is_untypical, &typical});
+                                                      is_typical, &typical});
         difference_add_samples(
             &difference, AFTER, folding,
             (struct sampled_steps){profile->chosen_loop, difference.step_s[AFTER], NULL, NULL});

@@ -9,6 +9,9 @@
 #include "recording/event_codec.h"
 #include "recording/recording.h"
 
+/* By how much an event's start may miss the end of the one that it follows on. */
+enum { ROUNDING_NS = 20 };
+
 struct lane_reading {
     uint32_t id;
     uint32_t thread_id;

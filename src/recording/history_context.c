@@ -127,7 +127,7 @@ static void add_sample(void *data, const struct read_sample *read) {
         if (sample) {
             *sample = (struct step_sample){
                 step, (float)(seconds_of((double)read->sample.ns) * (double)stride), section,
-                seen->stack, seen->state};
+                seen->stack, seen->state, seen->holds_gil};
         }
     }
 }

@@ -3,7 +3,7 @@
 #include "recording/detail.h"
 
 /* Tasks may have several steps of one loop open at once. */
-enum { MOST_TRACED = 8, OPEN_STEPS = 16, ROUNDING_NS = 20 };
+enum { MOST_TRACED = 8, OPEN_STEPS = 16 };
 
 struct open_step {
     int64_t number;

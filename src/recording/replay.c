@@ -9,6 +9,7 @@ struct replayed_path {
     uint32_t item; /* its row or counter, counted from 1 */
     bool is_pending;
     uint64_t pending_ns; /* in its loop's open step */
+    uint64_t step_end;   /* a loop's latest */
 };
 
 struct replay {
@@ -102,7 +103,7 @@ static void finish_step(struct replay *replay, const struct snapshot *snapshot,
         if (slow && slow->part_count < SLOW_STEP_PARTS) {
             slow->parts[slow->part_count++] = (struct slow_step_part){*path, own->pending_ns};
         }
-        *own = (struct replayed_path){.item = own->item};
+        *own = (struct replayed_path){.item = own->item, .step_end = own->step_end};
     }
     replay->pending.count = kept;
 }
@@ -118,6 +119,13 @@ static bool add_time(struct replay *replay, struct tally *tally, const struct sn
         own->is_pending = true;
     }
     return path->loop == ROOT_PATH || own->is_pending;
+}
+
+static uint64_t gap_before(const struct lane_reading *reading, uint64_t *previous_end, const struct event *step) {
+    uint64_t start = step->end - MIN_OF(step->value, step->end);
+    uint64_t gap = *previous_end > reading->gap_end && start > *previous_end + ROUNDING_NS ? start - *previous_end : 0;
+    *previous_end = step->end;
+    return gap;
 }
 
 bool replay_event(struct lane_reading *reading, const struct event *event) {
@@ -152,6 +160,7 @@ bool replay_event(struct lane_reading *reading, const struct event *event) {
         row->tally.last_at = replay->stamp;
     }
     if (is_step) {
+        row->tally.between += gap_before(reading, &replay->paths[event->path].step_end, event);
         finish_step(replay, snapshot, row, event);
     }
     return tally_add_sample(&row->tally, event->value,

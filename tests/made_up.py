@@ -1,0 +1,150 @@
+"""Recordings with made-up times, stacks and usage, written as docs/recording-format.md says."""
+
+import contextlib
+import random
+
+import segment_format as segments
+from segment_format import Chunk, varints
+
+RUNNING, GIL, BLOCKED = range(3)
+NO_STEP = -(2**63)
+_SAMPLE_NS = 10_000_000
+_USAGE_NS = 50_000_000
+
+
+def _signed(value):
+    return varints(value * 2 if value >= 0 else -value * 2 - 1)
+
+
+def _text(text):
+    data = text if isinstance(text, bytes) else text.encode()
+    return varints(len(data)) + data
+
+
+def _items(items):
+    return varints(len(items)) + b"".join(items)
+
+
+def _number(table, item):
+    return table.setdefault(item, len(table) + 1)
+
+
+class Run:
+    """One process with one thread. Times are in milliseconds."""
+
+    def __init__(self, seed=0, noise=0.0, rank=None, sampled=True):
+        self.random = random.Random(seed)
+        self.noise = noise
+        self.rss = 100e6
+        self._rank = rank
+        self._sampled = sampled
+        self._now = 1000
+        self._paths = {}
+        self._open = [0]
+        self._step = NO_STEP
+        self._events = bytearray()
+        self._event_count = self._coded_time = self._coded_step = 0
+        self._texts, self._symbols, self._frames = {}, {}, {}
+        self._names = []
+        self._samples = bytearray(varints(1))
+        self._sample_due = _SAMPLE_NS // 2
+        self._previous_sample = (0, 0)
+        self._usage = {}
+
+    def _frame(self, parent, kind, name, file="", line=0):
+        texts = _number(self._texts, name), _number(self._texts, file) if file else 0
+        return _number(self._frames, (parent, _number(self._symbols, (kind, *texts, line)), line))
+
+    def _sample(self, time, stack, state):
+        section = leaf = 0
+        for name in self._names:
+            section = self._frame(section, 3, name)
+        for name in ["<module>", *stack.split()]:
+            leaf = self._frame(leaf, 0, name, "/home/job.py", len(name))
+        self._samples += _signed(time - self._previous_sample[0])
+        self._samples += _signed((self._step - self._previous_sample[1] + 2**63) % 2**64 - 2**63)
+        self._samples += varints(_SAMPLE_NS, 1, 7, 0, state or 4, section, leaf)
+        self._previous_sample = (time, self._step)
+
+    def spend(self, ms, stack="work", state=RUNNING, has_core=True):
+        """`stack` is the names of functions, the outermost first."""
+        end = self._now + round(ms * 1e6 * self.random.lognormvariate(0, self.noise))
+        while self._sampled and self._sample_due < end:
+            self._sample(self._sample_due, stack, state)
+            period = self._sample_due // _SAMPLE_NS + 1
+            self._sample_due = period * _SAMPLE_NS + self.random.randrange(_SAMPLE_NS)
+        while self._now < end:
+            window = self._now // _USAGE_NS
+            until = min(end, (window + 1) * _USAGE_NS)
+            used = self._usage.setdefault(window, [0, 0, 0])
+            used[0 if has_core else 1] += (until - self._now) * (state == RUNNING)
+            used[2] = round(self.rss)
+            self._now = until
+
+    @contextlib.contextmanager
+    def section(self, name, kind=0):
+        path = _number(self._paths, (self._open[-1], kind, name))
+        start = self._now
+        self._open.append(path)
+        self._names.append(name)
+        yield
+        self._open.pop()
+        self._names.pop()
+        if self._step not in (self._coded_step, NO_STEP):
+            self._events += varints(7) + _signed(self._step - self._coded_step)
+            self._coded_step = self._step
+        for event in (1, 2):
+            self._events += varints(path << 3 | event) + _signed(self._now - self._coded_time)
+            self._events += varints(self._now - start)
+            self._coded_time = self._now
+            self._event_count += 1
+
+    def timed(self, name, ms, *arguments, **options):
+        with self.section(name):
+            self.spend(ms, *arguments, **options)
+
+    def steps(self, numbers, name="train"):
+        for number in range(numbers) if isinstance(numbers, int) else numbers:
+            self._step = number
+            with self.section(name, kind=1):
+                yield number
+            self._step = NO_STEP
+
+    def _chunks(self):
+        rank = 0 if self._rank is None else self._rank + 1
+        cpu, wait = (sum(used[i] for used in self._usage.values()) for i in range(2))
+        end = varints(1, 1, 0) + _signed(NO_STEP) + _text("")
+        process = varints(7, rank, 0, 0, self._now, 0) + end + varints(1, cpu, wait, 0, 0, 0, 0, 1)
+        yield segments.PROCESS, 1, process
+        paths = [
+            varints(parent, kind) + _text(name) + (bytes(8) + _signed(0)) * kind
+            for parent, kind, name in self._paths
+        ]
+        yield segments.PATHS, 1, varints(1) + _items(paths)
+        yield segments.EVENTS, 0, varints(1, 1, 7, 0, 0, 0) + _text(bytes(self._events))
+        usage = [
+            varints(1, window * _USAGE_NS, _USAGE_NS, rss, 0, 0, 1, 7, 0, cpu, wait)
+            for window, (cpu, wait, rss) in self._usage.items()
+        ]
+        yield segments.USAGE, 0, b"".join(usage)
+        frames = [
+            varints(parent and own - parent, symbol, line)
+            for (parent, symbol, line), own in self._frames.items()
+        ]
+        tables = [_text(text) for text in self._texts], [varints(*s) for s in self._symbols], frames
+        if self._frames:
+            yield segments.STACKS, 0, b"".join(varints(1) + _items(table) for table in tables)
+            yield segments.SAMPLES, 0, bytes(self._samples)
+        yield segments.STATUS, 0, varints(self._now, 0, self._event_count, 0, 0, 1)
+
+    def save(self, directory):
+        run = _text("host") + _text("") + _text("job.py")
+        run += varints(7, 0, 10**8, _SAMPLE_NS * self._sampled)
+        chunks = [Chunk(segments.RUN, 2, 0, 0, 0, run)]
+        for kind, process, payload in self._chunks():
+            events = self._event_count * (kind == segments.EVENTS)
+            chunks.append(Chunk(kind, 2, process, len(chunks), events, payload))
+        directory.mkdir(exist_ok=True)
+        data = segments.file_header() + b"".join(map(segments.write_chunk, chunks))
+        (directory / f"host-{self._rank or 0:08x}-00000000.seg").write_bytes(data)
+        return directory

@@ -1,0 +1,341 @@
+import laptime
+import pytest
+from made_up import BLOCKED, GIL, Run
+from support import LAPTIME, record_script, report, run, spend, tick
+
+ON_TEST_CLOCK = pytest.mark.on_test_clock
+
+
+def train(job, steps=240, plant=lambda step: None, forward_ms=6):
+    """`plant` runs inside forward."""
+    for step in job.steps(steps):
+        with job.section("forward"):
+            job.spend(forward_ms, "forward")
+            plant(step)
+        job.timed("backward", 4, "backward")
+    return job
+
+
+def found(job, tmp_path):
+    return report(job.save(tmp_path / "run"))["findings"]
+
+
+def gist(finding):
+    return finding["kind"], "/".join(finding["path"][1:]), finding["function"]
+
+
+def summary(path, *options):
+    return " ".join(run(LAPTIME, "report", path, *options).stdout.split())
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.1, 0.3])
+@pytest.mark.parametrize("steps", [12, 60, 1000])
+def test_a_quiet_loop_gets_no_finding(tmp_path, steps, noise):
+    for seed in range(4):
+        assert found(train(Run(seed, noise), steps), tmp_path) == []
+
+
+def test_a_collection_and_a_slow_logger_are_both_named(tmp_path):
+    job = Run()
+
+    def plant(step):
+        if step == 137:
+            job.timed("[gc]", 870, "forward make_meta")
+        if step % 50 == 49:
+            job.timed("log", 120, "write_log", BLOCKED)
+
+    spike, periodic = found(train(job, plant=plant), tmp_path)
+    assert gist(spike) == ("spike", "forward/[gc]", "make_meta")
+    assert (spike["steps"], spike["cause"], spike["cost_s"]) == ([137], "gc", pytest.approx(0.87))
+    assert (spike["file"], spike["line"], spike["loop"]) == ("/home/job.py", 9, "train")
+    assert gist(periodic) == ("periodic", "forward/log", "write_log")
+    assert (periodic["period"], periodic["steps"]) == (50, [49, 99, 149, 199])
+    assert periodic["cost_s"] == pytest.approx(0.48)
+    assert periodic["text"] == (
+        "Every 50th step (49, 99, 149, ...) spends 120 ms more in forward/log, "
+        "waiting in write_log (job.py:9): 13% of the loop."
+    )
+    text = summary(tmp_path / "run")
+    assert text.index(spike["advice"]) < text.index(periodic["text"]) < text.index("section share")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({}, "computed"), ({"state": BLOCKED}, "waited"), ({"state": GIL}, "gil")],
+)
+def test_a_spike_says_what_the_thread_did(tmp_path, options, cause):
+    job = Run(noise=0.03)
+    train(job, plant=lambda step: step == 90 and job.spend(300, "forward rare", **options))
+    (spike,) = found(job, tmp_path)
+    assert (*gist(spike), spike["cause"]) == ("spike", "forward", "rare", cause)
+
+
+def test_a_helper_that_all_steps_use_gives_way_to_its_caller(tmp_path):
+    job = Run()
+    for step in job.steps(100):
+        job.timed("a", 5, "spin")
+        job.timed("b", 5 + 300 * (step == 50), "rebuild spin" if step == 50 else "spin")
+    assert [gist(finding) for finding in found(job, tmp_path)] == [("spike", "b", "rebuild")]
+
+
+@pytest.mark.parametrize(("stall_ms", "count"), [(80, 0), (900, 1)])
+def test_a_step_with_no_core_is_not_blamed_on_the_code(tmp_path, stall_ms, count):
+    job = Run()
+    train(job, plant=lambda step: step == 90 and job.spend(stall_ms, "forward", has_core=False))
+    findings = found(job, tmp_path)
+    assert [(*gist(f), f["cause"]) for f in findings] == [("spike", "", None, "no_core")] * count
+    assert "more than usual, while it had no core to run on" in summary(tmp_path / "run")
+
+
+def test_spikes_of_one_cause_are_one_finding(tmp_path):
+    job = Run()
+    slow = {23: 200, 71: 300, 88: 250, 201: 150}
+    train(job, plant=lambda step: job.spend(slow.get(step, 0), "retry", BLOCKED))
+    (spike,) = found(job, tmp_path)
+    assert (spike["steps"], spike["cost_s"]) == ([71, 88, 23, 201], pytest.approx(0.9))
+
+
+@pytest.mark.parametrize(("period", "extra_ms"), [(2, 4), (3, 5), (7, 6), (64, 40), (300, 200)])
+def test_a_period_is_found_through_noise_and_stalls(tmp_path, period, extra_ms):
+    job = Run(noise=0.08)
+
+    def plant(step):
+        job.spend(extra_ms * (step % period == 0), "sync")
+        job.spend(job.random.uniform(3, 20) * (job.random.random() < 0.02), "forward")
+
+    (periodic,) = found(train(job, 1300, plant), tmp_path)
+    assert (periodic["kind"], periodic["period"], periodic["steps"][0]) == ("periodic", period, 0)
+    assert periodic["cost_s"] == pytest.approx(extra_ms * (1299 // period + 1) / 1e3, rel=0.15)
+
+
+@pytest.mark.parametrize("section", ["log", "save"])
+def test_two_periods_on_the_same_steps_are_told_apart(tmp_path, section):
+    job = Run(noise=0.02)
+
+    def plant(step):
+        step % 10 or job.timed("log", 20, "log")
+        step % 100 or job.timed(section, 400, "save")
+
+    findings = found(train(job, 600, plant), tmp_path)
+    assert [(f["period"], f["function"]) for f in findings] == [(100, "save"), (10, "log")]
+
+
+def test_epochs_of_any_length_pay_at_their_start(tmp_path):
+    job = Run(noise=0.02)
+    for first, end in ((0, 70), (70, 150), (150, 190), (190, 280)):
+        for step in job.steps(range(first, end)):
+            job.timed("data", 150 if step == first else 0.1, "start_workers")
+            job.timed("forward", 10, "forward")
+        job.spend(1)
+    (periodic,) = found(job, tmp_path)
+    assert (periodic["steps"], periodic["period"]) == ([0, 70, 150, 190], None)
+    assert periodic["text"].startswith("The first step of each epoch")
+    assert "persistent_workers" in periodic["advice"]
+
+
+def test_warmup_gives_the_steady_state(tmp_path):
+    job = Run()
+    slow = {0: 900, 1: 40, 3: 260}
+    train(job, plant=lambda step: job.spend(slow.get(step, 0), "forward compile"))
+    (warmup,) = found(job, tmp_path)
+    assert (*gist(warmup), warmup["steps"]) == ("warmup", "forward", "compile", [0, 1, 2, 3])
+    assert warmup["cost_s"] == pytest.approx(1.2)
+    assert warmup["text"].endswith("After that a step takes 10.0 ms on average.")
+
+
+def test_gradual_drift(tmp_path):
+    job = Run(noise=0.05)
+    train(job, 400, lambda step: job.spend(step / 50, "forward scan"))
+    (drift,) = found(job, tmp_path)
+    assert (*gist(drift), drift["steps"]) == ("drift", "forward", "scan", [0, 399])
+    assert drift["cost_s"] == pytest.approx(1.6, rel=0.15)
+
+
+def test_drift_from_one_step_on(tmp_path):
+    job = Run(noise=0.05)
+    train(job, 400, lambda step: step >= 263 and job.spend(5, "forward augment"))
+    (drift,) = found(job, tmp_path)
+    assert (*gist(drift), drift["steps"]) == ("drift", "forward", "augment", [263])
+    assert drift["cost_s"] == pytest.approx(137 * 0.005, rel=0.1)
+
+
+@pytest.mark.parametrize("has_core", [True, False])
+def test_a_machine_that_slows_down_is_no_drift(tmp_path, has_core):
+    job = Run(noise=0.03)
+    for step in job.steps(400):
+        for name, ms in (("forward", 6), ("backward", 4)):
+            with job.section(name):
+                job.spend(ms, name)
+                job.spend(0.6 * ms * (step >= 250), name, has_core=has_core)
+    assert found(job, tmp_path) == []
+
+
+def test_steady_collections_are_one_finding(tmp_path):
+    job = Run()
+    train(job, 400, lambda _: job.random.random() < 0.03 and job.timed("[gc]", 60, "build"))
+    (finding,) = found(job, tmp_path)
+    assert gist(finding) == ("gc", "forward/[gc]", "build")
+    rows = {row["path"][-1]: row for row in report(tmp_path / "run")["sections"]}
+    assert finding["cost_s"] == pytest.approx(rows["[gc]"]["total_s"])
+
+
+def test_data_that_the_loop_prepares_itself(tmp_path):
+    job = Run()
+    for _ in job.steps(100):
+        job.timed("data", 15, "load decode")
+        job.timed("forward", 5, "forward")
+    (finding,) = found(job, tmp_path)
+    assert (*gist(finding), finding["share"]) == ("input_bound", "data", "decode", pytest.approx(0.75))
+
+
+@pytest.mark.parametrize("state", [0, BLOCKED])
+def test_a_hotspot_in_the_untracked_time(tmp_path, state):
+    job = Run()
+    for _ in job.steps(200):
+        job.timed("forward", 5, "forward")
+        job.spend(8, "observe build_lists", state)
+        job.spend(1, "observe")
+    (finding,) = found(job, tmp_path)
+    assert gist(finding) == ("hotspot", "", "build_lists")
+    assert finding["cost_s"] == pytest.approx(1.6, rel=0.1)
+
+
+def test_time_between_steps_is_a_finding_unless_it_is_another_loop(tmp_path):
+    job = Run()
+    for epoch in range(5):
+        train(job, range(20 * epoch, 20 * epoch + 20))
+        for _ in job.steps(range(20 * epoch, 20 * epoch + 20), "eval"):
+            job.spend(10)
+    assert found(job, tmp_path) == []
+    job = Run()
+    for step in range(100):
+        train(job, [step])
+        job.spend(10, "render")
+    (finding,) = found(job, tmp_path)
+    assert (*gist(finding), finding["cost_s"]) == ("between_steps", "", "render", pytest.approx(0.99))
+
+
+@pytest.mark.parametrize(("options", "cause"), [({"state": GIL}, "gil"), ({"has_core": False}, "no_core")])
+def test_contention(tmp_path, options, cause):
+    job = Run()
+    (finding,) = found(train(job, plant=lambda _: job.spend(10, "forward", **options)), tmp_path)
+    assert (finding["kind"], finding["cause"]) == ("contention", cause)
+    assert finding["share"] == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "grows"),
+    [
+        (lambda step: 100 + step, True),
+        (lambda step: 100 + min(step, 30) * 10, False),
+        (lambda step: 100 + 300 * (step > 120), False),
+        (lambda step: 100 + step % 20 * 10, False),
+        (lambda step: 100 + step / 50, False),
+    ],
+)
+def test_only_memory_that_keeps_rising_is_growth(tmp_path, megabytes, grows):
+    job = Run()
+    findings = found(train(job, plant=lambda step: setattr(job, "rss", megabytes(step) * 1e6)), tmp_path)
+    assert [finding["kind"] for finding in findings] == ["memory_growth"] * grows
+    assert all("grows by 1.0" in finding["text"] or "grows by 99" in finding["text"] for finding in findings)
+
+
+def test_five_are_printed_and_the_json_has_all(tmp_path):
+    job = Run()
+    slow = [17, 40, 95, 101, 160, 188, 222]
+    train(job, plant=lambda step: step in slow and job.timed(f"at {step}", 100 + step))
+    assert [finding["steps"][0] for finding in found(job, tmp_path)] == slow[::-1]
+    text = summary(tmp_path / "run")
+    assert (text.count(" * Step"), "The JSON has 2 more." in text) == (5, True)
+
+
+def test_too_few_steps_and_samples_are_said(tmp_path):
+    document = report(train(Run(), 4).save(tmp_path / "run"))
+    assert document["caveats"] == [
+        "4 steps are too few to look for patterns or drift.",
+        "The loop has too few stack samples to say which functions it spends its time in.",
+    ]
+    assert " ".join(document["caveats"]) in summary(tmp_path / "run")
+
+
+def test_one_step_is_shown_beside_a_typical_one(tmp_path):
+    job = Run()
+    train(job, plant=lambda step: job.spend({30: 500, 90: 300}.get(step, 0), "forward rare"))
+    document = report(job.save(tmp_path / "run"), "--step", 90)
+    sections, functions = (document["against_typical"][key] for key in ("sections", "functions"))
+    assert sections[0] == {
+        "path": ["train", "forward"],
+        "typical_s": pytest.approx(0.006),
+        "step_s": pytest.approx(0.306),
+        "change_s": pytest.approx(0.3),
+    }
+    assert (functions[0]["name"], functions[0]["caller"], functions[0]["typical_s"]) == ("rare", "forward", 0)
+    assert [finding["steps"] for finding in document["findings"]] == [[30, 90]]
+    assert report(tmp_path / "run", "--step", 91)["findings"] == []
+    text = summary(tmp_path / "run", "--step", 90)
+    assert "section typical step 90 change train/forward 6.00 ms 306 ms +300 ms" in text
+    assert text.index("train/forward") < text.index("rare (job.py) from forward 0")
+
+
+MILLIONS = """
+import laptime
+from laptime._core import advance_test_clock as tick
+tick(0)
+work, grows = laptime.section("work"), laptime.section("grows")
+for step in laptime.loop(range(2_000_000), "sim"):
+    with work: tick(100_000 + step * 7919 % 5000 + 3_000_000_000 * (step == 1_234_567))
+    with grows: tick(1000 + 60_000 * (step >= 1_500_000))
+    if step % {period} == 77:
+        with laptime.section("save"): tick({period} * 10_000)
+"""
+
+
+@pytest.mark.parametrize("period", [100, 100_000])
+def test_a_thinned_recording_of_millions_of_steps(tmp_path, period):
+    record_script(tmp_path, MILLIONS.format(period=period), "--max-size", "2MB", "--rate", "0")
+    document = report(tmp_path / "run")
+    assert document["recording"]["thinned_events"] > 5 * document["recording"]["events"]
+    drift, periodic, spike = (f for f in document["findings"] if f["kind"] != "contention")
+    assert (gist(drift)[:2], drift["cost_s"]) == (("drift", "grows"), pytest.approx(30, rel=0.15))
+    assert drift["steps"][0] == pytest.approx(1_500_000, rel=0.04)
+    assert (gist(periodic)[:2], periodic["period"]) == (("periodic", "save"), period)
+    assert periodic["cost_s"] == pytest.approx(20, rel=0.05)
+    assert (gist(spike)[:2], spike["steps"]) == (("spike", "work"), [1_234_567])
+
+
+def live_findings():
+    return [(*gist(f)[:2], f["period"]) for f in laptime.stats().to_dict()["findings"]]
+
+
+@ON_TEST_CLOCK
+def test_with_no_recorder_the_slowest_steps_and_the_totals_serve():
+    for step in laptime.loop(range(2000), "train"):
+        spend("forward", 10 + 3000 * (step == 0) + 900 * (step == 137))
+        if step % 50 == 49:
+            spend("log", 120 + step * 7919 % 13)
+    assert live_findings() == [("periodic", "log", 50), ("warmup", "forward", None), ("spike", "forward", None)]
+
+
+@ON_TEST_CLOCK
+def test_with_no_recorder_the_end_of_a_drift_is_no_spike():
+    for step in laptime.loop(range(500)):
+        tick(10 + (step / 40) ** 2)
+    assert live_findings() == []
+
+
+WORKERS = """
+import multiprocessing, time, laptime
+def decode(item):
+    end = time.perf_counter() + 0.04
+    while time.perf_counter() < end: pass
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    for _ in laptime.loop(pool.imap(decode, range(60)), "train"):
+        time.sleep(0.002)
+"""
+
+
+def test_a_loop_that_waits_for_real_workers_says_what_they_do(tmp_path):
+    record_script(tmp_path, WORKERS)
+    first = report(tmp_path / "run")["findings"][0]
+    assert gist(first) == ("input_bound", "data", "decode")
+    assert "Meanwhile the workers compute" in first["text"]
