@@ -4,11 +4,14 @@
 static const double LEAST_SHARE = 0.15;
 static const double LEAST_COST_S = 0.02;
 
-static enum sample_use use(const struct analysis *analysis, const struct sighting *seen, uint32_t place) {
+static enum sample_use use(const struct analysis *analysis, const struct sighting *seen,
+                           uint32_t place) {
     if (node_is_under(analysis->profile, seen->section, analysis->node)) {
         return SAMPLE_COMPARES;
     }
-    return place == NO_NODE || node_is_under(analysis->profile, seen->section, place) ? SAMPLE_COUNTS : SAMPLE_IGNORED;
+    return place == NO_NODE || node_is_under(analysis->profile, seen->section, place)
+               ? SAMPLE_COUNTS
+               : SAMPLE_IGNORED;
 }
 
 /* Another loop's turn, as with training and validation, is shown as that loop. */
@@ -56,7 +59,8 @@ void find_between_steps(struct analysis *analysis) {
     /* Unlike the profile's sums, these hold nothing from before the loop or after it. */
     struct sample_sums sums = {0};
     analysis->findings->failed |= !history_sum_samples(analysis->history, NULL, NULL, &sums);
-    finding.culprit = find_heaviest(analysis, (struct sample_filter){use, finding.place.node, &sums});
+    finding.culprit =
+        find_heaviest(analysis, (struct sample_filter){use, finding.place.node, &sums});
     sample_sums_free(&sums);
     if (finding.culprit.frame) {
         finding.cause =

@@ -129,7 +129,8 @@ static struct culprit search_finish(struct search *search) {
     if (frame) {
         uint32_t caller = user_above(search, frame);
         culprit.frame = frame;
-        bool says_more = caller && commonness(search, caller) < MOST && strcmp(frame_name(search->stacks, caller), "<module>") != 0;
+        bool says_more = caller && commonness(search, caller) < MOST &&
+                         strcmp(frame_name(search->stacks, caller), "<module>") != 0;
         culprit.caller = says_more ? caller : 0;
         culprit.callee = heaviest_callee(search, frame);
         culprit.line = stacks_frame(search->stacks, frame)->line;
@@ -180,7 +181,8 @@ static enum side side_of(const struct analysis *analysis, const struct finding *
     enum side side = set_holds(sets[AFTER], number) ? AFTER : BEFORE;
     const struct kept_step *step = history_find_step(analysis->history, number);
     double expected_s = side == AFTER ? finding->slow_s : finding->usual_s;
-    bool is_disturbed = step && step->seconds > 3 * expected_s && (side == BEFORE || finding->kind != FINDING_WARMUP);
+    bool is_disturbed = step && step->seconds > 3 * expected_s &&
+                        (side == BEFORE || finding->kind != FINDING_WARMUP);
     return set_holds(sets[side], number) && !is_disturbed ? side : SIDES;
 }
 

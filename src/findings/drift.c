@@ -9,7 +9,7 @@ static const double LEAST_GROWTH = 0.1; /* of a step */
 static const double LEAST_SHARE = 0.03;
 static const double LEAST_COST_S = 0.02;
 static const double ORDERLY =
-    0.85;                        /* the share of pairs of stretches in which the later is slower */
+    0.85; /* the share of pairs of stretches in which the later is slower */
 static const double LOOSELY_ORDERED = 0.7;
 static const double WOBBLES = 5; /* what it leaves unexplained, that the growth must exceed */
 
@@ -127,13 +127,15 @@ static double computing_share(const struct analysis *analysis, uint32_t outside)
 }
 
 /* A slower machine leaves each function's share of the computing as it was. */
-static bool has_gained_share(const struct analysis *analysis, uint32_t frame, const struct step_set sets[SIDES]) {
+static bool has_gained_share(const struct analysis *analysis, uint32_t frame,
+                             const struct step_set sets[SIDES]) {
     const struct stacks *stacks = &analysis->profile->sampled.stacks;
     double all[SIDES] = {0};
     double own[SIDES] = {0};
     ARRAY_EACH (sample, analysis->history->samples) {
         enum side side = sample->step >= sets[AFTER].first ? AFTER : BEFORE;
-        if (!frame || sample->state != STATE_RUNNING || sample->step < sets[side].first || sample->step > sets[side].last) {
+        if (!frame || sample->state != STATE_RUNNING || sample->step < sets[side].first ||
+            sample->step > sets[side].last) {
             continue;
         }
         bool has_it = false;
@@ -193,7 +195,8 @@ static void examine(struct analysis *analysis, const struct levels *levels, size
                     finding.usual_s * wait_share_of(levels, 0, trend.early_end);
     double early = usual_of(levels, 0, trend.early_end, column);
     bool has_lasted = fmin(values[count - 1], values[count - 2]) > early + growth[column] / 2;
-    bool is_orderly = trend.order >= (trend.change ? 0.97 : ORDERLY) && growth[column] >= WOBBLES * trend.wobble;
+    bool is_orderly =
+        trend.order >= (trend.change ? 0.97 : ORDERLY) && growth[column] >= WOBBLES * trend.wobble;
     if (!has_lasted || trend.order < LOOSELY_ORDERED ||
         finding.slow_s - finding.usual_s - fmax(waited, 0) <
             fmax(LEAST_GROWTH * finding.usual_s, (finding.slow_s - finding.usual_s) / 3) ||
@@ -218,8 +221,10 @@ static void examine(struct analysis *analysis, const struct levels *levels, size
         steps_from(first, trend.change ? change - 1 : levels->at[count / 3].first_step),
         steps_from(trend.change ? change : levels->at[count * 2 / 3].first_step, INT64_MAX)};
     blame_growth(analysis, &finding, sets[AFTER], sets[BEFORE]);
-    if (has_gained_share(analysis, finding.culprit.frame, sets) || has_gained_share(analysis, finding.culprit.caller, sets) ||
-        (is_orderly && is_beyond_the_machine(analysis, &finding, &trend, early, early + growth[column]))) {
+    if (has_gained_share(analysis, finding.culprit.frame, sets) ||
+        has_gained_share(analysis, finding.culprit.caller, sets) ||
+        (is_orderly &&
+         is_beyond_the_machine(analysis, &finding, &trend, early, early + growth[column]))) {
         add_finding(analysis, finding);
         analysis->steady_s[column] -= finding.cost_s;
     }

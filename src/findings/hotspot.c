@@ -27,7 +27,8 @@ struct evidence {
     double call_elsewhere; /* the very same call, so that it is the one that runs the loop */
 };
 
-static struct evidence weigh(const struct analysis *analysis, const struct sample_sums *steady, uint32_t node, uint32_t frame) {
+static struct evidence weigh(const struct analysis *analysis, const struct sample_sums *steady,
+                             uint32_t node, uint32_t frame) {
     const struct profile_sampled *sampled = &analysis->profile->sampled;
     const struct stack_frame *wanted = stacks_frame(&sampled->stacks, frame);
     bool is_native = symbol_of(&sampled->stacks, frame)->kind == SYMBOL_NATIVE;
@@ -127,13 +128,15 @@ static void examine(struct analysis *analysis, const struct sample_sums *steady,
     finding.region_share = (runs_the_loop ? evidence.on_line : evidence.in_function) / evidence.all;
     finding.cost_s = analysis->steady_s[column] * finding.region_share;
     /* It is no news that a section, or the whole loop, does what it is there for. */
-    bool is_the_loop = evidence.in_function >= NEARLY_ALL * evidence.all && !has_other_sections(analysis, node) &&
+    bool is_the_loop = evidence.in_function >= NEARLY_ALL * evidence.all &&
+                       !has_other_sections(analysis, node) &&
                        (runs_the_loop || !finding.culprit.caller);
-    bool is_the_section = !is_untracked && finding.region_share >= NEARLY_ALL &&
-                          (runs_the_loop || is_helper || evidence.in_python < DOMINANT * evidence.all ||
-                           finding.cost_s < LARGE_SECTION * analysis->whole_s);
-    if (finding.region_share >= DOMINANT && finding.cost_s >= LEAST_SHARE * analysis->whole_s && !is_the_loop && !is_the_section &&
-        !is_namesake(&profile->nodes.items[node], name)) {
+    bool is_the_section =
+        !is_untracked && finding.region_share >= NEARLY_ALL &&
+        (runs_the_loop || is_helper || evidence.in_python < DOMINANT * evidence.all ||
+         finding.cost_s < LARGE_SECTION * analysis->whole_s);
+    if (finding.region_share >= DOMINANT && finding.cost_s >= LEAST_SHARE * analysis->whole_s &&
+        !is_the_loop && !is_the_section && !is_namesake(&profile->nodes.items[node], name)) {
         finding.place =
             (struct place){node, is_untracked, finding.cost_s / (double)analysis->loop->step_count};
         finding.cause =
@@ -145,7 +148,8 @@ static void examine(struct analysis *analysis, const struct sample_sums *steady,
 static bool is_steady(const void *context, int64_t step) {
     const struct analysis *analysis = context;
     ARRAY_EACH (finding, analysis->findings->list) {
-        if (finding->loop == analysis->node && finding->kind != FINDING_DRIFT && finding_covers(finding, step)) {
+        if (finding->loop == analysis->node && finding->kind != FINDING_DRIFT &&
+            finding_covers(finding, step)) {
             return false;
         }
     }
@@ -154,7 +158,8 @@ static bool is_steady(const void *context, int64_t step) {
 
 void find_hotspots(struct analysis *analysis) {
     struct sample_sums steady = {0};
-    analysis->findings->failed |= !history_sum_samples(analysis->history, is_steady, analysis, &steady);
+    analysis->findings->failed |=
+        !history_sum_samples(analysis->history, is_steady, analysis, &steady);
     for (size_t column = 0; column < analysis->history->width; column++) {
         uint32_t node = analysis->history->columns[column].node;
         /* Samples cannot tell the time that was added to a section from its own. */

@@ -2,7 +2,14 @@
 #include "base/statistics.h"
 #include "findings/analysis.h"
 
-enum { MOST_FOUND = 8, BESIDE = 3, NEIGHBOURS = 6, PERIODS_TRIED = 8, FEWEST_HITS = 3, LARGEST_GROUP = 512 };
+enum {
+    MOST_FOUND = 8,
+    BESIDE = 3,
+    NEIGHBOURS = 6,
+    PERIODS_TRIED = 8,
+    FEWEST_HITS = 3,
+    LARGEST_GROUP = 512
+};
 
 static const double DEVIATIONS = 3;
 static const double REGULAR = 0.75;       /* of the steps that the period predicts */
@@ -37,7 +44,8 @@ static double usual_beside(const struct analysis *analysis, size_t row, size_t c
     const struct kept_step *steps = analysis->history->steps.items;
     double values[2 * BESIDE];
     size_t count = 0;
-    for (size_t other = row - MIN_OF(row, BESIDE); other < MIN_OF(row + BESIDE + 1, analysis->history->first_steps); other++) {
+    for (size_t other = row - MIN_OF(row, BESIDE);
+         other < MIN_OF(row + BESIDE + 1, analysis->history->first_steps); other++) {
         if (other != row) {
             values[count++] = analysis->cells[steps[other].cells_at + column];
         }
@@ -51,7 +59,8 @@ static bool is_outlier(const struct analysis *analysis, size_t row, size_t colum
     double least = LEAST_SHARE * analysis->typical.seconds;
     double spread;
     double baseline = baseline_at(analysis, step->number, column, &spread);
-    if (seconds > least && row < analysis->history->first_steps && analysis->history->first_steps > 1) {
+    if (seconds > least && row < analysis->history->first_steps &&
+        analysis->history->first_steps > 1) {
         baseline = usual_beside(analysis, row, column);
     }
     *excess = seconds - baseline;

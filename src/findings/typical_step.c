@@ -10,7 +10,8 @@ struct typical {
 static bool is_typical(const void *context, int64_t number) {
     const struct typical *typical = context;
     const struct kept_step *step = history_find_step(typical->analysis->history, number);
-    return number != NO_STEP && number != typical->step && !(step && step->seconds > 1.5 * typical->analysis->typical.seconds);
+    return number != NO_STEP && number != typical->step &&
+           !(step && step->seconds > 1.5 * typical->analysis->typical.seconds);
 }
 
 static void add_own_sections(struct difference *difference, const struct profile *profile,

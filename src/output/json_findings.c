@@ -34,7 +34,8 @@ static void add_finding(struct buffer *out, const struct findings *findings,
     json_integer(out, "line", finding->culprit.line,
                  frame && symbol_of(stacks, frame)->kind == SYMBOL_PYTHON &&
                      finding->culprit.line > 0);
-    json_text(out, "caller", finding->culprit.caller ? frame_name(stacks, finding->culprit.caller) : NULL);
+    json_text(out, "caller",
+              finding->culprit.caller ? frame_name(stacks, finding->culprit.caller) : NULL);
     json_text(out, "cause", causes[finding->cause]);
     json_integer(out, "period", finding->period, finding->period > 0);
     json_number(out, "rank", NAN);

@@ -242,7 +242,10 @@ bool history_sum_samples(const struct step_history *history, step_filter *wants,
                          const void *context, struct sample_sums *sums) {
     bool summed = true;
     ARRAY_EACH (sample, history->samples) {
-        struct sighting seen = {.section = sample->section, .stack = sample->stack, .state = sample->state, .holds_gil = sample->holds_gil};
+        struct sighting seen = {.section = sample->section,
+                                .stack = sample->stack,
+                                .state = sample->state,
+                                .holds_gil = sample->holds_gil};
         struct sample_sum sum = {seen, 1, .ns = (uint64_t)fmin(sample->seconds * 1e9, 1e18)};
         summed &= (wants && !wants(context, sample->step)) || sample_sums_add(sums, sum);
     }

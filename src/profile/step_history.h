@@ -115,8 +115,8 @@ void history_finish(struct step_history *history, const struct profile *profile,
 /* NULL if it was not kept. */
 const struct kept_step *history_find_step(const struct step_history *history, int64_t number);
 
-/* Sums the samples of the steps that `wants`, which is also asked about NO_STEP; or all. False when memory
- * runs out. */
+/* Sums the samples of the steps that `wants`, which is also asked about NO_STEP; or all. False when
+ * memory runs out. */
 typedef bool step_filter(const void *context, int64_t step);
 bool history_sum_samples(const struct step_history *history, step_filter *wants,
                          const void *context, struct sample_sums *sums);

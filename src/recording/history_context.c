@@ -126,8 +126,9 @@ static void add_sample(void *data, const struct read_sample *read) {
         history->failed |= !sample;
         if (sample) {
             *sample = (struct step_sample){
-                step, (float)(seconds_of((double)read->sample.ns) * (double)stride), section,
-                seen->stack, seen->state, seen->holds_gil};
+                step,        (float)(seconds_of((double)read->sample.ns) * (double)stride),
+                section,     seen->stack,
+                seen->state, seen->holds_gil};
         }
     }
 }

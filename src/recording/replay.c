@@ -121,9 +121,12 @@ static bool add_time(struct replay *replay, struct tally *tally, const struct sn
     return path->loop == ROOT_PATH || own->is_pending;
 }
 
-static uint64_t gap_before(const struct lane_reading *reading, uint64_t *previous_end, const struct event *step) {
+static uint64_t gap_before(const struct lane_reading *reading, uint64_t *previous_end,
+                           const struct event *step) {
     uint64_t start = step->end - MIN_OF(step->value, step->end);
-    uint64_t gap = *previous_end > reading->gap_end && start > *previous_end + ROUNDING_NS ? start - *previous_end : 0;
+    uint64_t gap = *previous_end > reading->gap_end && start > *previous_end + ROUNDING_NS
+                       ? start - *previous_end
+                       : 0;
     *previous_end = step->end;
     return gap;
 }

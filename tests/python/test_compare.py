@@ -32,14 +32,19 @@ def test_a_slowdown_is_measured_and_placed(tmp_path):
     result = compare(before, after)
     assert (result["verdict"], result["change"]) == ("slower", pytest.approx(0.2))
     assert 0.15 < result["change_low"] < 0.2 < result["change_high"] < 0.25
-    assert [(each["warmup_steps"], each["steps"]) for each in result["runs"][2:4]] == [(1, 39), (0, 40)]
+    assert [(each["warmup_steps"], each["steps"]) for each in result["runs"][2:4]] == [
+        (1, 39),
+        (0, 40),
+    ]
     assert result["sections"][0]["path"] == ["train", "forward"]
     assert result["sections"][0]["change_s"] == pytest.approx(0.004)
     assert sum(row["change_s"] for row in result["sections"]) == pytest.approx(0.004)
     assert (result["functions"][0]["name"], result["functions"][0]["before_s"]) == ("<new>&", 0)
     assert compare(after, before)["verdict"] == "faster"
     text = run(LAPTIME, "compare", *before, "--to", *after).stdout
-    assert text.startswith("Slower: a step of train takes 24.0 ms against 20.0 ms, +20% (95% interval")
+    assert text.startswith(
+        "Slower: a step of train takes 24.0 ms against 20.0 ms, +20% (95% interval"
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,9 @@ def test_a_slowdown_is_measured_and_placed(tmp_path):
 def test_the_verdict_allows_for_how_runs_differ(tmp_path, before, after, verdict):
     result = compare(side(tmp_path, "a", before), side(tmp_path, "b", after))
     assert result["verdict"] == verdict
-    assert ("cannot show how much identical runs differ" in "".join(result["caveats"])) == (len(after) == 1)
+    assert ("cannot show how much identical runs differ" in "".join(result["caveats"])) == (
+        len(after) == 1
+    )
 
 
 def test_the_error_rates_where_runs_vary_by_4_percent(tmp_path):
@@ -122,5 +129,12 @@ def test_files_with_no_loop_are_compared_whole(tmp_path):
     (tmp_path / "a.folded").write_text("main;parse 100\nmain;solve 100\n")
     (tmp_path / "b.folded").write_text("main;parse 100\nmain;solve 300\n")
     result = compare([tmp_path / "a.folded"], [tmp_path / "b.folded"])
-    assert (result["verdict"], result["loop"], result["change"]) == ("slower", None, pytest.approx(1))
-    assert (result["functions"][0]["name"], result["functions"][0]["change_s"]) == ("solve", pytest.approx(2))
+    assert (result["verdict"], result["loop"], result["change"]) == (
+        "slower",
+        None,
+        pytest.approx(1),
+    )
+    assert (result["functions"][0]["name"], result["functions"][0]["change_s"]) == (
+        "solve",
+        pytest.approx(2),
+    )

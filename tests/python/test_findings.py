@@ -185,7 +185,12 @@ def test_data_that_the_loop_prepares_itself(tmp_path):
         job.timed("data", 15, "load decode")
         job.timed("forward", 5, "forward")
     (finding,) = found(job, tmp_path)
-    assert (*gist(finding), finding["share"]) == ("input_bound", "data", "decode", pytest.approx(0.75))
+    assert (*gist(finding), finding["share"]) == (
+        "input_bound",
+        "data",
+        "decode",
+        pytest.approx(0.75),
+    )
 
 
 @pytest.mark.parametrize("state", [0, BLOCKED])
@@ -212,10 +217,17 @@ def test_time_between_steps_is_a_finding_unless_it_is_another_loop(tmp_path):
         train(job, [step])
         job.spend(10, "render")
     (finding,) = found(job, tmp_path)
-    assert (*gist(finding), finding["cost_s"]) == ("between_steps", "", "render", pytest.approx(0.99))
+    assert (*gist(finding), finding["cost_s"]) == (
+        "between_steps",
+        "",
+        "render",
+        pytest.approx(0.99),
+    )
 
 
-@pytest.mark.parametrize(("options", "cause"), [({"state": GIL}, "gil"), ({"has_core": False}, "no_core")])
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"state": GIL}, "gil"), ({"has_core": False}, "no_core")]
+)
 def test_contention(tmp_path, options, cause):
     job = Run()
     (finding,) = found(train(job, plant=lambda _: job.spend(10, "forward", **options)), tmp_path)
@@ -235,9 +247,14 @@ def test_contention(tmp_path, options, cause):
 )
 def test_only_memory_that_keeps_rising_is_growth(tmp_path, megabytes, grows):
     job = Run()
-    findings = found(train(job, plant=lambda step: setattr(job, "rss", megabytes(step) * 1e6)), tmp_path)
+    findings = found(
+        train(job, plant=lambda step: setattr(job, "rss", megabytes(step) * 1e6)), tmp_path
+    )
     assert [finding["kind"] for finding in findings] == ["memory_growth"] * grows
-    assert all("grows by 1.0" in finding["text"] or "grows by 99" in finding["text"] for finding in findings)
+    assert all(
+        "grows by 1.0" in finding["text"] or "grows by 99" in finding["text"]
+        for finding in findings
+    )
 
 
 def test_five_are_printed_and_the_json_has_all(tmp_path):
@@ -269,7 +286,11 @@ def test_one_step_is_shown_beside_a_typical_one(tmp_path):
         "step_s": pytest.approx(0.306),
         "change_s": pytest.approx(0.3),
     }
-    assert (functions[0]["name"], functions[0]["caller"], functions[0]["typical_s"]) == ("rare", "forward", 0)
+    assert (functions[0]["name"], functions[0]["caller"], functions[0]["typical_s"]) == (
+        "rare",
+        "forward",
+        0,
+    )
     assert [finding["steps"] for finding in document["findings"]] == [[30, 90]]
     assert report(tmp_path / "run", "--step", 91)["findings"] == []
     text = summary(tmp_path / "run", "--step", 90)
@@ -313,7 +334,11 @@ def test_with_no_recorder_the_slowest_steps_and_the_totals_serve():
         spend("forward", 10 + 3000 * (step == 0) + 900 * (step == 137))
         if step % 50 == 49:
             spend("log", 120 + step * 7919 % 13)
-    assert live_findings() == [("periodic", "log", 50), ("warmup", "forward", None), ("spike", "forward", None)]
+    assert live_findings() == [
+        ("periodic", "log", 50),
+        ("warmup", "forward", None),
+        ("spike", "forward", None),
+    ]
 
 
 @ON_TEST_CLOCK
