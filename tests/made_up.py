@@ -110,7 +110,7 @@ class Run:
                 yield number
             self._step = NO_STEP
 
-    def _chunks(self):
+    def _payloads(self):
         rank = 0 if self._rank is None else self._rank + 1
         cpu, wait = (sum(used[i] for used in self._usage.values()) for i in range(2))
         end = varints(1, 1, 0) + _signed(NO_STEP) + _text("")
@@ -137,14 +137,17 @@ class Run:
             yield segments.SAMPLES, 0, bytes(self._samples)
         yield segments.STATUS, 0, varints(self._now, 0, self._event_count, 0, 0, 1)
 
-    def save(self, directory):
+    def chunks(self):
         run = _text("host") + _text("") + _text("job.py")
         run += varints(7, 0, 10**8, _SAMPLE_NS * self._sampled)
         chunks = [Chunk(segments.RUN, 2, 0, 0, 0, run)]
-        for kind, process, payload in self._chunks():
+        for kind, process, payload in self._payloads():
             events = self._event_count * (kind == segments.EVENTS)
             chunks.append(Chunk(kind, 2, process, len(chunks), events, payload))
+        return chunks
+
+    def save(self, directory):
         directory.mkdir(exist_ok=True)
-        data = segments.file_header() + b"".join(map(segments.write_chunk, chunks))
+        data = segments.file_header() + b"".join(map(segments.write_chunk, self.chunks()))
         (directory / f"host-{self._rank or 0:08x}-00000000.seg").write_bytes(data)
         return directory

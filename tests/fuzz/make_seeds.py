@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from made_up import BLOCKED, Run
 from segment_format import EVENTS, SAMPLES, STACKS, file_header, read_chunks, write_chunk
 
 LIBRARY = """
@@ -16,7 +17,7 @@ LIBRARY = """
 
 
 def reader(corpus):
-    """The fixtures: uncompressed, and with the fuzzing build's checksums of 0."""
+    """The fixtures and a run with findings: uncompressed, and with the fuzzing build's checksums of 0."""
     for run in sorted(Path(__file__).parent.parent.glob("fixtures/*/*.lap")):
         chunks = [
             chunk for path in sorted(run.glob("*.seg")) for chunk in read_chunks(path.read_bytes())
@@ -27,6 +28,14 @@ def reader(corpus):
         ordered = sorted(wanted.values(), key=lambda chunk: chunk.sequence)
         seed = b"".join(write_chunk(chunk, checksum=lambda _: 0) for chunk in ordered)
         (corpus / run.stem).write_bytes(file_header(checksum=lambda _: 0) + seed)
+    faulty = Run(noise=0.05)
+    for step in faulty.steps(60):
+        faulty.rss += 1e6
+        faulty.timed("data", 3 + 200 * (step == 0), "load", BLOCKED)
+        faulty.timed("forward", 4 + step / 8 + 90 * (step == 31), "net layer")
+        faulty.timed("log", 30 * (step % 7 == 3), "write")
+    seed = b"".join(write_chunk(chunk, checksum=lambda _: 0) for chunk in faulty.chunks())
+    (corpus / "faulty").write_bytes(file_header(checksum=lambda _: 0) + seed)
 
 
 def elf(corpus):

@@ -4,9 +4,21 @@
 #include "export/export.h"
 #include "export/thread_dump.h"
 #include "fuzzer.h"
+#include "output/changes.h"
 #include "output/output.h"
 #include "recording/load.h"
 #include "recording/step_table.h"
+
+static void compare_with_itself(struct buffer *text, const struct profile *profile) {
+    struct comparison comparison = {.planned = {1, 1}};
+    if (comparison_add_run(&comparison, BEFORE, "a", profile) &&
+        comparison_add_run(&comparison, AFTER, "b", profile)) {
+        comparison_finish(&comparison);
+        output_comparison(text, &comparison, 0);
+        output_comparison_json(text, &comparison);
+    }
+    comparison_free(&comparison, text);
+}
 
 static void report(const char *path, struct selection selection) {
     struct recording recording = {0};
@@ -18,6 +30,9 @@ static void report(const char *path, struct selection selection) {
         output_summary(&text, profile, 0);
         output_functions(&text, profile, 0);
         output_json(&text, profile);
+        if (selection.loop) {
+            compare_with_itself(&text, profile);
+        }
     } else if (recording.error.length == 0) {
         abort(); /* a refusal must name its cause */
     }

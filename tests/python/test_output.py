@@ -51,7 +51,13 @@ def test_the_summary():
     assert str(laptime.stats()) == textwrap.dedent("""\
         train: 200 steps in 4.20 s, 47.6 steps/s, 4.76x real time, median 14.3 ms
 
-          Step 137 took 884 ms, 62x the median: 870 ms more than usual in forward/encode.
+          * Step 137 took 884 ms, 62x the median: 870 ms more than usual in forward/encode.
+            > Look at what that place does only now and then. Under laptime run, the report names the
+              function and the cause.
+          * Each step waits 4.00 ms for data: 19% of the loop.
+            > Load ahead in workers, as with DataLoader's num_workers, or prepare the data once beforehand.
+          * Every 50th step (49, 99, 149, ...) spends 120 ms more in log: 11% of the loop.
+            > Do it less often, or hand it to a background thread or process.
 
         section            share  per step    total  calls     mean      p99      max  at step
         train               100%   21.0 ms   4.20 s    200  21.0 ms   136 ms   884 ms      137
@@ -82,9 +88,10 @@ def test_a_slow_first_step_does_not_hide_the_next_slowest():
         spend("compile", 500 * (step == 0))
         spend("work", 10)
         tick(90 * (step == 20))
-    assert notes() == [
-        "Step 1000 took 510 ms, 51x the median: 500 ms more than usual in compile.",
-        "Step 1020 took 100 ms, 9.9x the median: 90.0 ms more than usual outside any section.",
+    assert [note.partition(" > ")[0] for note in notes()] == [
+        "* Warm-up: step 1000 took 510 ms, with 500 ms more than usual in compile. "
+        "After that a step takes 11.8 ms on average.",
+        "* Step 1020 took 100 ms, 9.9x the median: 90.0 ms more than usual outside any section.",
     ]
 
 
@@ -191,7 +198,7 @@ def test_the_document_has_the_promised_keys():
     document = laptime.stats().to_dict()
     end = {"state": "running", "code": None, "signal": None, "step": None, "path": None}
     process = {"host": os.uname().nodename, "pid": os.getpid(), "role": "main", "end": end}
-    assert document | {"loops": [], "sections": [], "counters": []} == {
+    assert document | {"loops": [], "sections": [], "counters": [], "findings": []} == {
         "schema": 1,
         "wall_s": 4.2,
         "end": end,
@@ -202,6 +209,7 @@ def test_the_document_has_the_promised_keys():
         "counters": [],
         "functions": [],
         "findings": [],
+        "caveats": [],
         "gpu": None,
     }
     assert set(document["loops"][0]) >= {
