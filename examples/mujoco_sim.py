@@ -1,8 +1,10 @@
-"""A paddle stirs a tray of falling capsules. Needs mujoco."""
+"""A paddle stirs a tray of falling capsules. Needs mujoco.
+
+It never mentions laptime: run it with `laptime run`.
+"""
 
 import math
 
-import laptime
 import mujoco
 import numpy as np
 
@@ -31,21 +33,11 @@ SCENE = """
 </mujoco>
 """
 
-Timer = mujoco.mjtTimer
-# Some of the engine's own timers, as paths under the open section.
-PHASES = {
-    ("position",): Timer.mjTIMER_POSITION,
-    ("position", "collision"): Timer.mjTIMER_POS_COLLISION,
-    ("constraints",): Timer.mjTIMER_CONSTRAINT,
-}
 
-
-@laptime.timed
 def control(data: mujoco.MjData) -> None:
     data.ctrl[0] = 3 * math.sin(data.time)
 
 
-@laptime.timed
 def checkpoint(model: mujoco.MjModel, data: mujoco.MjData, saved: list[np.ndarray]) -> None:
     """Slow on purpose: it copies the whole simulation to keep a few numbers."""
     copy = mujoco.MjData(model)
@@ -57,16 +49,10 @@ def main() -> None:
     model = mujoco.MjModel.from_xml_string(SCENE)
     data = mujoco.MjData(model)
     saved: list[np.ndarray] = []
-    timers = {path: data.timer[timer] for path, timer in PHASES.items()}
 
-    for step in laptime.loop(range(5000), "sim", dt=model.opt.timestep):
+    for step in range(5000):
         control(data)
-        with laptime.section("mj_step"):
-            mujoco.mj_step(model, data)
-            for path, timer in timers.items():
-                laptime.add(path, timer.duration)
-                timer.duration = 0
-        laptime.counter("contacts", data.ncon)
+        mujoco.mj_step(model, data)
         if step % 500 == 499:
             checkpoint(model, data, saved)
 

@@ -6,6 +6,7 @@ for batch in laptime.loop(loader, "train"):
 """
 
 from . import _core, _hooks
+from ._auto import auto
 from ._core import add, counter, disable, enable, reset, section, step
 from ._files import get_include, get_library_dir
 from ._loop import loop
@@ -17,6 +18,7 @@ from ._timed import timed
 __all__ = [
     "Profile",
     "add",
+    "auto",
     "configure",
     "counter",
     "disable",

@@ -3,19 +3,11 @@
 import os
 import sys
 
-from . import _core, _options
+from . import _core, _options, _ranks
 
 _PLAIN = {"├": "|", "└": "`", "│": "|", "┊": ":", "─": "-", "µ": "u", "…": "~"}
 
 _importing_process = os.getpid()
-_torch_ranks: dict[int, int] = {}  # by process id, since a forked child has no rank
-
-
-def note_rank() -> None:
-    """Asks torch.distributed, which may be shut down by the time of the report."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and getattr(distributed, "is_initialized", bool)():
-        _torch_ranks[os.getpid()] = distributed.get_rank()
 
 
 def _is_child() -> bool:
@@ -28,9 +20,9 @@ def _is_child() -> bool:
 
 
 def _speaks_for_job() -> bool:
-    note_rank()
-    if os.getpid() in _torch_ranks:
-        return _torch_ranks[os.getpid()] == 0
+    rank = _ranks.note()
+    if rank is not None:
+        return rank == 0
     # Lightning starts its other ranks with only LOCAL_RANK set.
     local_rank = os.environ.get("LOCAL_RANK", "")
     other_rank = _core.rank_from_environment() or (local_rank.isdecimal() and int(local_rank))
@@ -57,7 +49,7 @@ def _write(text: str) -> None:
 
 
 def report() -> None:
-    if _options.option("report_at_exit") and _speaks_for_job():
+    if _speaks_for_job() and _options.option("report_at_exit"):
         totals = _core.take_totals()
         try:
             if totals.worth_reporting():

@@ -3,13 +3,13 @@
 import atexit
 import gc
 
-from . import _calls, _core, _exit_report, _record
+from . import _auto, _calls, _core, _exit_report, _ranks, _record
 from ._after_import import after_import
 
 
 def _before_first_step() -> None:
     gc.callbacks.append(_core.gc_callback)
-    _exit_report.note_rank()
+    _ranks.note()
 
 
 def _teach_torch_compiler() -> None:
@@ -21,6 +21,10 @@ def _teach_torch_compiler() -> None:
 def install() -> None:
     _record.share_address()
     atexit.register(_exit_report.report)
+    atexit.register(_core.end_found_steps, True)
+    _ranks.install()
     _core.on_first_step(_before_first_step)
     after_import("torch._dynamo", _teach_torch_compiler)
     _calls.follow_recorder()
+    if _core.flag_from_environment("LAPTIME_AUTO", False):
+        _auto.auto()

@@ -16,6 +16,7 @@
 static char address[ADDRESS_SIZE];
 static bool wants_timers;
 static int rank;
+static int launcher;
 
 static pid_t hand_over(struct message message, int descriptor) {
     int connection = channel_connect(address);
@@ -23,6 +24,7 @@ static pid_t hand_over(struct message message, int descriptor) {
     if (connection >= 0) {
         message.parent_pid = getppid();
         message.rank = rank;
+        message.launcher = launcher;
         channel_send(connection, message, descriptor);
         close(connection);
     }
@@ -76,6 +78,7 @@ void lap_private_agent_join(void) {
         memcpy(address, recorder, strlen(recorder) + 1);
         wants_timers = strncmp(sampling, SAMPLING_TIMERS, strlen(SAMPLING_TIMERS)) == 0;
         rank = environment_rank();
+        launcher = environment_launcher();
         introduce(!dl_iterate_phdr(names_a_tracer, NULL));
     }
     errno = jobs_errno;

@@ -28,6 +28,7 @@ struct message {
     } kind;
     int32_t parent_pid;
     int32_t rank;
+    int32_t launcher;
     int32_t wait_status; /* of the job, with MESSAGE_STOP; -1 if it goes on */
 };
 

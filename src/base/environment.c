@@ -33,17 +33,33 @@ static int whole_number(const char *variable) {
     return *end || number > INT_MAX ? -1 : (int)number;
 }
 
-int environment_rank(void) {
-    /* Inner launchers first: under srun, every worker of one torchrun has the same SLURM_PROCID. */
-    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
-                                            "SLURM_PROCID"};
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        int rank = whole_number(variables[i]);
-        if (rank >= 0) {
-            return rank;
+/* Inner launchers first: under srun, every worker of one torchrun has the same SLURM_PROCID. */
+static const struct {
+    const char *rank;
+    const char *world_size;
+} launchers[] = {{"RANK", "WORLD_SIZE"},
+                 {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                 {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"},
+                 {"PMI_RANK", "PMI_SIZE"},
+                 {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+
+int environment_launcher(void) {
+    for (int i = 0; i < (int)COUNT_OF(launchers); i++) {
+        if (whole_number(launchers[i].rank) >= 0) {
+            return i + 1;
         }
     }
-    return NO_RANK;
+    return 0;
+}
+
+int environment_rank(void) {
+    int launcher = environment_launcher();
+    return launcher ? whole_number(launchers[launcher - 1].rank) : NO_RANK;
+}
+
+int environment_world_size(void) {
+    int launcher = environment_launcher();
+    return launcher ? MAX_OF(whole_number(launchers[launcher - 1].world_size), 0) : 0;
 }
 
 int environment_columns(int descriptor) {

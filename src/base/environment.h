@@ -15,6 +15,10 @@ bool environment_flag(const char *variable, bool fallback);
 /* The rank that torchrun, MPI or SLURM gave this process, or NO_RANK. */
 int environment_rank(void);
 
+/* Tells apart the kinds of launcher that a rank may come from. 0 for none, as is the next. */
+int environment_launcher(void);
+int environment_world_size(void);
+
 /* The width of the terminal at `descriptor`, or 0 if there is none. COLUMNS overrides it. */
 int environment_columns(int descriptor);
 

@@ -118,6 +118,12 @@ pid_t start_job(char **command, const int gate[2], const struct record_plan *pla
         unsetenv(SAMPLING_VARIABLE);
         unsetenv(CALLS_VARIABLE);
     }
+    if (is_recorded && plan->finds_loops) {
+        setenv(AUTO_VARIABLE, plan->finds_loops, 1);
+        if (*plan->finds_loops == '1') {
+            bring_agent(false);
+        }
+    }
     if (is_recorded && plan->recorder.calls) {
         setenv(CALLS_VARIABLE, plan->recorder.calls, 1);
         bring_agent(false);

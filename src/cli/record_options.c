@@ -30,6 +30,7 @@ const struct option_info record_options[] = {
     [OPTION_CALLS] = {"--calls", NULL, "[=A:B]",
                       "count every Python call, or those of these steps"},
     [OPTION_CALLS_LOOP] = {"--loop", NULL, "NAME", "whose steps those are"},
+    [OPTION_NO_AUTO] = {"--no-auto", NULL, NULL, "leave PyTorch, MuJoCo and the rest untimed"},
     [OPTION_QUIET] = {"--quiet", "-q", NULL, "print no report"},
     {0},
 };

@@ -10,6 +10,8 @@
 #include "recorder/recorder.h"
 #include "recorder/run_directory.h"
 
+#define AUTO_VARIABLE "LAPTIME_AUTO"
+
 enum {
     OPTION_OUTPUT,
     OPTION_OVERWRITE,
@@ -19,6 +21,7 @@ enum {
     OPTION_NATIVE,
     OPTION_CALLS,
     OPTION_CALLS_LOOP,
+    OPTION_NO_AUTO,
     OPTION_QUIET,
     RECORD_OPTIONS
 };
@@ -31,6 +34,7 @@ struct record_plan {
     struct buffer command;
     struct buffer sampling; /* the value for SAMPLING_VARIABLE, or empty */
     struct buffer calls;    /* the same for CALLS_VARIABLE */
+    const char *finds_loops; /* the same for AUTO_VARIABLE, or NULL */
     struct recorder_options recorder;
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/channel.h"
+#include "base/environment.h"
 #include "cli/job.h"
 #include "cli/report.h"
 #include "cli/supervisor.h"
@@ -70,6 +71,7 @@ static int run(const char *const *values, char **words) {
         fail_usage("%s%s", buffer_text(&plan.directory), can_overwrite ? " with --overwrite" : "");
     }
     plan.recorder.job_is_python = is_python;
+    plan.finds_loops = !values[OPTION_NO_AUTO] && environment_flag(AUTO_VARIABLE, true) ? "1" : "0";
     int status = record(&plan, command, address, values[OPTION_QUIET] != NULL);
     plan_free(&plan);
     return end_like(status);

@@ -30,6 +30,11 @@ bool add_record_api(PyObject *module);
 bool add_gc_api(PyObject *module);
 bool add_call_counter_api(PyObject *module);
 bool add_call_recording_api(PyObject *module);
+bool add_found_api(PyObject *module);
+bool add_hook_api(PyObject *module);
+bool add_batches_api(PyObject *module);
+bool add_torch_call_api(PyObject *module);
+bool add_mujoco_call_api(PyObject *module);
 
 /* Sorts fast-call arguments into `values`, borrowed, by the NULL-terminated `names`. Those not
  * given stay as they were. */

@@ -43,6 +43,16 @@ static PyObject *rank_from_environment(PyObject *Py_UNUSED(module), PyObject *Py
     return rank == NO_RANK ? Py_NewRef(Py_None) : PyLong_FromLong(rank);
 }
 
+static PyObject *announce_rank(PyObject *Py_UNUSED(module), PyObject *args) {
+    int rank;
+    int world_size;
+    if (!PyArg_ParseTuple(args, "ii", &rank, &world_size)) {
+        return NULL;
+    }
+    probe.process_announce_rank(rank, world_size);
+    Py_RETURN_NONE;
+}
+
 static PyObject *warn(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *message;
     if (!PyArg_ParseTuple(args, "s", &message)) {
@@ -74,6 +84,7 @@ static PyMethodDef functions[] = {
     {"advance_test_clock", advance_test_clock, METH_O, NULL},
     {"flag_from_environment", flag_from_environment, METH_VARARGS, NULL},
     {"rank_from_environment", rank_from_environment, METH_NOARGS, NULL},
+    {"announce_rank", announce_rank, METH_VARARGS, NULL},
     {"write_to_stderr", write_bytes, METH_VARARGS, NULL},
     {"warn", warn, METH_VARARGS, NULL},
     {0},
@@ -101,7 +112,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module && !(tasks_init() && add_section_api(module) && add_step_api(module) &&
                     add_pass_api(module) && add_timed_api(module) && add_value_api(module) &&
                     add_profile_api(module) && add_record_api(module) && add_gc_api(module) &&
-                    add_call_counter_api(module) && add_call_recording_api(module) &&
+                    add_call_counter_api(module) && add_call_recording_api(module) && add_found_api(module) && add_hook_api(module) && add_batches_api(module) && add_torch_call_api(module) && add_mujoco_call_api(module) &&
                     PyModule_AddStringConstant(module, "version", LAP_VERSION) == 0)) {
         Py_CLEAR(module);
     }

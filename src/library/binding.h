@@ -9,6 +9,7 @@
 #include "library/live_profile.h"
 #include "library/record.h"
 #include "library/reports.h"
+#include "probe/found.h"
 #include "probe/loops.h"
 #include "probe/process.h"
 #include "probe/sections.h"
@@ -35,6 +36,21 @@
     X(call_finish)                                                                                 \
     X(duration_add)                                                                                \
     X(counter_add)                                                                                 \
+    X(feed_open) \
+    X(feed_prepare) \
+    X(feed_ask) \
+    X(feed_confirm) \
+    X(feed_missed) \
+    X(feed_close) \
+    X(feeds_group_batches) \
+    X(feeds_finish_step) \
+    X(found_begin) \
+    X(found_end) \
+    X(found_end_steps) \
+    X(found_update) \
+    X(found_advance) \
+    X(found_note_optimizer) \
+    X(process_announce_rank) \
     X(task_create)                                                                                 \
     X(task_retire)                                                                                 \
     X(task_switch)                                                                                 \

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "base/environment.h"
 #include "probe/arena.h"
 #include "probe/controls.h"
+#include "probe/process.h"
 #include "probe/thread.h"
 
 static bool add_this_process(struct profile *profile, const struct snapshot *snapshot) {
@@ -14,7 +14,7 @@ static bool add_this_process(struct profile *profile, const struct snapshot *sna
     }
     gethostname(process->host, sizeof process->host - 1);
     process->pid = (uint32_t)getpid();
-    process->rank = environment_rank();
+    process->rank = process_rank();
     process->end.step = snapshot->step;
     ARRAY_EACH (lane, snapshot->lanes) {
         if (lane->thread_id == snapshot->pid && process->end.path.length == 0) {

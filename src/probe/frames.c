@@ -49,7 +49,9 @@ struct frame *frame_push_any(struct thread *thread, const lap_name *name, enum p
     }
     struct node *parent = stack->top->node;
     if (folds_into(parent, name, kind)) {
-        return frame_place(thread, name, parent, opener | FRAME_FOLDED, now);
+        /* The user's section and an integration's, for one thing, are one call. */
+        bool is_twin = (stack->top->traits & OPENER_MASK) == BY_FOUND && parent->name == name;
+        return frame_place(thread, name, parent, opener | (is_twin ? FRAME_INERT : FRAME_FOLDED), now);
     }
     struct node *node = node_child(&thread->nodes, parent->path, name, kind);
     return frame_place(thread, name, node ? node : parent, node ? opener : opener | FRAME_INERT,
@@ -201,6 +203,15 @@ void frame_pop(struct thread *thread, struct stack *stack, uint64_t now, enum en
     stack->top--;
 }
 
+void frame_end(struct thread *thread, struct stack *stack, uint64_t now) {
+    struct step *step = stack->top->traits & FRAME_OWNS_STEP ? stack->top->own_step : NULL;
+    bool is_void = step && step->found.source != FOUND_NOT && !step->found.is_confirmed;
+    if (is_void) {
+        step_return_number(step);
+    }
+    frame_pop(thread, stack, now, is_void ? END_DISCARDED : END_COUNTED);
+}
+
 void warn_unmatched_end(const lap_name *name) {
     if (name) {
         warn_once(&warned_of_misuse,
@@ -219,7 +230,7 @@ void frames_end_above(struct thread *thread, struct stack *stack, const struct f
         uint32_t traits = stack->top->traits;
         /* A loop left by `break`, and a scope that is the step's own block, are no mistake. */
         enum opener opener = traits & OPENER_MASK;
-        bool is_natural = opener == BY_PASS ||
+        bool is_natural = opener == BY_PASS || opener == BY_FOUND ||
                           (opener == BY_SCOPE && frame->traits & FRAME_OWNS_STEP) ||
                           traits & FRAME_ABANDONED || (traits & FRAME_INERT) == FRAME_INERT;
         if (!is_natural) {
@@ -231,7 +242,7 @@ void frames_end_above(struct thread *thread, struct stack *stack, const struct f
                           : "");
         }
         had_step |= (traits & FRAME_OWNS_STEP) != 0;
-        frame_pop(thread, stack, now, END_COUNTED);
+        frame_end(thread, stack, now);
     }
     if (had_step) {
         step_publish(stack);
@@ -284,7 +295,7 @@ void frames_abandon(struct thread *thread, struct stack *stack, struct frame *fr
         }
     }
     frames_end_above(thread, stack, frame, now);
-    frame_pop(thread, stack, now, END_COUNTED);
+    frame_end(thread, stack, now);
     step_publish(stack);
     stack_announce(thread);
 }
@@ -299,7 +310,7 @@ bool frames_end_waiting(struct thread *thread, struct stack *stack) {
         if (!(stack->top->traits & FRAME_ABANDONED)) {
             stack->busy_until = MAX_OF(stack->busy_until, LOAD(stack->top->own_step->ended_at));
         }
-        frame_pop(thread, stack, stack->busy_until, END_COUNTED);
+        frame_end(thread, stack, stack->busy_until);
         step_publish(stack);
         stack_announce(thread);
     }

@@ -12,13 +12,6 @@
 #include "probe/rows.h"
 #include "probe/steps.h"
 
-enum ending {
-    END_COUNTED,   /* a finished call */
-    END_PAUSED,    /* its time so far is kept, and noted in its history */
-    END_UNCOUNTED, /* its time is kept, but it is not a call */
-    END_DISCARDED, /* only its children's time is kept */
-};
-
 bool stack_init(struct stack *stack, struct thread *thread);
 bool stack_grow(struct stack *stack);
 
@@ -28,6 +21,9 @@ struct frame *frame_push_any(struct thread *thread, const lap_name *name, enum p
 
 /* Ends the top frame, in any state. Afterwards call stack_announce. */
 void frame_pop(struct thread *thread, struct stack *stack, uint64_t now, enum ending ending);
+
+/* The same, as a finished call; but a found step that came to nothing is dropped. */
+void frame_end(struct thread *thread, struct stack *stack, uint64_t now);
 
 /* Ends the frames above `frame`. Sections that the user left open get a warning. */
 void frames_end_above(struct thread *thread, struct stack *stack, const struct frame *frame,

@@ -160,6 +160,8 @@ struct arena_header {
     _Atomic uint32_t epochs[VIEW_COUNT];
     _Atomic int64_t step; /* the process's current step, or NO_STEP */
     _Atomic uint32_t tick_source;
+    _Atomic int32_t rank_plus_one; /* 0 unless it has announced one */
+    _Atomic int32_t world_size;    /* or 0 */
     _Atomic uint64_t recording_since; /* ticks */
     /* The recorder sets this to the epoch it is done with, after the reason if it failed. */
     _Atomic uint32_t closed_epoch;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "probe/controls.h"
+#include "probe/finder.h"
 #include "probe/frames.h"
 #include "probe/sections.h"
 #include "probe/thread.h"
@@ -29,13 +30,26 @@ ALWAYS_INLINE struct step *begin_step(struct thread *thread, const struct loop_o
         return NULL;
     }
     step_attach(thread, thread->stack, step);
-    step_number(thread, step, options, opener == BY_PASS, now);
+    step_number(thread, step, options, opener != BY_STEP, now);
     step_publish(thread->stack);
     return step;
 }
 
-void step_block_begin(const struct loop_options *options) {
+struct step *step_begin(struct thread *thread, const struct loop_options *options,
+                        enum opener opener, uint64_t now) {
+    return begin_step(thread, options, opener, now);
+}
+
+ALWAYS_INLINE struct thread *enter_for_own_step(void) {
     struct thread *thread = thread_enter();
+    if (UNLIKELY(thread && !thread->has_own_steps)) {
+        finder_give_way(thread);
+    }
+    return thread;
+}
+
+void step_block_begin(const struct loop_options *options) {
+    struct thread *thread = enter_for_own_step();
     if (thread && !begin_step(thread, options, BY_STEP, ticks_now())) {
         frames_overflow(thread, options->name);
     }
@@ -149,7 +163,7 @@ ALWAYS_INLINE struct step *next_step(struct thread *thread, struct pass *pass) {
 }
 
 struct ticket pass_ask(struct pass *pass) {
-    struct thread *thread = thread_enter();
+    struct thread *thread = enter_for_own_step();
     struct step *step = NULL;
     if (LIKELY(thread)) {
         step = UNLIKELY(pass->first_step.frames.count > 0) ? resume_first_step(thread, pass)
@@ -253,6 +267,9 @@ struct pass *pass_find_open(const lap_name *name, const struct pass *within) {
 
 bool inside_a_step(void) {
     const struct thread *thread = thread_if_joined();
+    if (thread && thread->finder && thread->finder->journal.stack) {
+        return false; /* a section would force its loop's name to be guessed */
+    }
     return step_current_loop() != path_root() || (thread && thread->stack->top->step);
 }
 

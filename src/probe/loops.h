@@ -29,6 +29,10 @@ struct pass {
     struct paused_frames first_step;
 };
 
+/* NULL with no memory. */
+struct step *step_begin(struct thread *thread, const struct loop_options *options,
+                        enum opener opener, uint64_t now);
+
 void step_block_begin(const struct loop_options *options);
 
 /* NULL ends the innermost, whatever its name. */

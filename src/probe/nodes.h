@@ -28,6 +28,8 @@ struct node {
     /* Loops only. */
     uint32_t open_steps;
     uint64_t idle_since; /* ticks; 0 if unknown */
+    uint64_t steps_numbered;
+    double simulated_s;
 };
 
 struct node_table {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "probe/controls.h"
+#include "probe/finder.h"
 #include "probe/frames.h"
 #include "probe/thread.h"
 
@@ -80,6 +81,9 @@ static bool would_resume_at_home(const struct thread *thread, const struct call 
 
 void call_resume(struct call *call, const lap_name *name, bool closing) {
     struct thread *thread = thread_enter();
+    if (finder_is_attentive(thread)) {
+        finder_before_begin(thread);
+    }
     if (thread && call->paused.frames.count > 0) {
         bool leaves_no_trace = closing && !would_resume_at_home(thread, call);
         frames_resume(thread, &call->paused, leaves_no_trace ? FRAME_UNTIMED : 0);
@@ -93,7 +97,10 @@ void call_resume(struct call *call, const lap_name *name, bool closing) {
 }
 
 /* NULL if the call is not running, or was ended with its parent. */
-static struct frame *running_frame(const struct thread *thread, const struct call *call) {
+static struct frame *running_frame(struct thread *thread, const struct call *call) {
+    if (finder_is_attentive(thread)) {
+        finder_before_end(thread);
+    }
     for (struct frame *frame = thread->stack->top; frame > thread->stack->frames; frame--) {
         if ((frame->traits & OPENER_MASK) == BY_CALL && frame->call == call) {
             return frame;
@@ -107,6 +114,9 @@ void call_pause(struct call *call) {
     struct frame *frame = thread ? running_frame(thread, call) : NULL;
     if (frame) {
         frames_pause(thread, frame, &call->paused);
+    }
+    if (finder_is_attentive(thread)) {
+        finder_after_end(thread);
     }
 }
 

@@ -16,10 +16,14 @@
 /* All guarded by the lock. A forked child keeps the address, to join at its first section. */
 static char recorder_address[ADDRESS_SIZE];
 static bool owns_recorder;
+static int announced_rank = NO_RANK;
+static int announced_world_size;
 
 static void publish_views(void) {
     struct arena_header *header = arena_header();
     STORE(header->tick_source, LOAD(tick_source));
+    STORE(header->world_size, announced_world_size > 0 ? announced_world_size : environment_world_size());
+    STORE(header->rank_plus_one, announced_rank + 1);
     STORE(header->recording_since, LOAD(controls.views[VIEW_RECORDING].since_ticks));
     for (enum view view = 0; view < VIEW_COUNT; view++) {
         PUBLISH(header->epochs[view], LOAD(controls.views[view].epoch));
@@ -103,6 +107,23 @@ void process_stop_recording(bool regardless) {
     probe_unlock();
 }
 
+void process_announce_rank(int rank, int world_size) {
+    probe_lock();
+    announced_rank = rank;
+    announced_world_size = world_size;
+    if (arena_header()) {
+        publish_views();
+    }
+    probe_unlock();
+}
+
+int process_rank(void) {
+    probe_lock();
+    int rank = announced_rank;
+    probe_unlock();
+    return rank == NO_RANK ? environment_rank() : rank;
+}
+
 void process_set_enabled(bool enabled) {
     probe_lock();
     STORE(controls.disabled, !enabled);
@@ -129,6 +150,7 @@ static void start_afresh_in_child(void) {
     STORE(controls.forked, true);
     STORE(controls.recording, false);
     owns_recorder = false;
+    announced_rank = NO_RANK;
     restart_view(VIEW_STATS);
     probe_unlock();
 }

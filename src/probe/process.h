@@ -22,6 +22,10 @@ bool process_start_recording(const char *address, bool owns_it);
 /* If the recorder has ended, or with `regardless`, stops sending to it. */
 void process_stop_recording(bool regardless);
 
+/* For a rank that the environment did not hold at the start. `world_size` may be 0. */
+void process_announce_rank(int rank, int world_size);
+int process_rank(void);
+
 void process_set_enabled(bool enabled);
 
 /* Moves the test clock. The first call switches to it, and resets the totals. */

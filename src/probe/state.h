@@ -20,7 +20,15 @@ enum opener {
     BY_STEP,    /* step(), lap_step_begin */
     BY_PASS,    /* a step of loop(), or its wait for data */
     BY_CALL,    /* a timed generator */
+    BY_FOUND,   /* an integration: see found.h */
     OPENER_MASK = 7,
+};
+
+enum ending {
+    END_COUNTED,   /* a finished call */
+    END_PAUSED,    /* its time so far is kept, and noted in its history */
+    END_UNCOUNTED, /* its time is kept, but it is not a call */
+    END_DISCARDED, /* only its children's time is kept */
 };
 
 /* Any of these takes a frame off the fast path. */
@@ -79,6 +87,20 @@ struct step_part {
     uint64_t ns;
 };
 
+/* What is known of a step that an integration found. */
+struct found_step {
+    enum { FOUND_NOT, FOUND_FRAMEWORK, FOUND_LOADER, FOUND_BOUNDARY } source;
+    uint64_t feed;
+    uint64_t helper; /* another feed that has given it a batch */
+    bool is_confirmed;
+    bool has_work;
+    bool has_learnt;
+    bool is_finished;
+    /* When its latest found section ended, and its frame's inner_ns at that moment. */
+    uint64_t active_at;
+    uint64_t inner_ns_then;
+};
+
 struct step {
     int64_t number;
     struct node *node; /* NULL while paused, or if it is not a loop's own (past a limit) */
@@ -91,6 +113,7 @@ struct step {
     size_t depth;
     struct pass *pass; /* NULL if it is not a step of loop() */
     struct step *next_spare;
+    struct found_step found;
 
     _Atomic(struct thread *) thread;
     _Atomic uint64_t use; /* grows each time it goes back to the pool */
@@ -111,6 +134,7 @@ struct event_writer {
 enum attention {
     ATTEND_NEWS = 1,  /* the controls changed, or another thread left a request */
     ATTEND_TASKS = 2, /* the running task must be checked */
+    ATTEND_FINDER = 4, /* its finder must hear of the user's calls */
 };
 
 struct thread {
@@ -127,6 +151,9 @@ struct thread {
     uint64_t last_stamp;
     struct step *spare_steps;
     uint32_t spare_step_count;
+
+    bool has_own_steps;
+    struct finder *finder;
 
     bool is_main;
     uint32_t generation; /* its lane is gone in a later one */

@@ -42,6 +42,7 @@ void step_release(struct thread *thread, struct step *step) {
     BUMP(step->use, 1);
     step->parts.count = 0;
     step->pass = NULL;
+    step->found.source = FOUND_NOT;
     if (LIKELY(thread->spare_step_count < OWN_SPARE_STEPS)) {
         step->next_spare = thread->spare_steps;
         thread->spare_steps = step;
@@ -119,6 +120,7 @@ void step_number(struct thread *thread, struct step *step, const struct loop_opt
         return;
     }
     step->number = take_number(loop->path, options->start, may_skip_ahead);
+    loop->steps_numbered++;
     if (options->dt_s > 0 && LOAD(loop->path->shared->dt_s) != options->dt_s) {
         STORE(loop->path->shared->dt_s, options->dt_s);
     }
@@ -130,6 +132,7 @@ void step_number(struct thread *thread, struct step *step, const struct loop_opt
 void step_return_number(struct step *step) {
     if (step->node) {
         int64_t next = step->number + 1;
+        step->node->steps_numbered--;
         atomic_compare_exchange_strong(&step->node->path->next_step, &next, step->number);
     }
 }

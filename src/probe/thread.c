@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "probe/controls.h"
+#include "probe/finder.h"
 #include "probe/frames.h"
 #include "probe/process.h"
 #include "probe/tasks.h"
@@ -45,6 +46,7 @@ static void leave(void *record) {
     atomic_fetch_and(&thread->attention, ~(uint32_t)ATTEND_TASKS);
     thread_enter();
     thread->stack = &thread->own_stack;
+    finder_leave(thread);
     frames_discard_all(thread, thread->stack);
     this_thread = &newcomer;
     if (!thread->is_main) {

@@ -4,11 +4,20 @@
 #include <string.h>
 
 #include "base/warn.h"
+#include "probe/finder.h"
 #include "probe/frames.h"
 #include "probe/thread.h"
 
 /* Three years. More is most likely a timestamp. */
 static const double LONGEST_DURATION_S = 1e8;
+
+static struct thread *enter_if_enabled(void) {
+    struct thread *thread = thread_enter();
+    if (finder_is_attentive(thread)) {
+        finder_before_begin(thread);
+    }
+    return thread && !thread->new_frame_flags ? thread : NULL;
+}
 
 /* Also finds whether a level above the last has durations of its own, which hold this one. */
 static struct node *added_node(struct thread *thread, const lap_name *const *names, size_t count,
@@ -22,8 +31,8 @@ static struct node *added_node(struct thread *thread, const lap_name *const *nam
 }
 
 void duration_add(const lap_name *const *names, size_t count, double seconds) {
-    struct thread *thread = thread_enter();
-    if (!thread || thread->new_frame_flags) {
+    struct thread *thread = enter_if_enabled();
+    if (!thread) {
         return;
     }
     if (!(seconds >= 0 && seconds <= LONGEST_DURATION_S)) {
@@ -73,8 +82,8 @@ static void count_value(struct arena_counter *counter, double value, uint64_t no
 }
 
 void counter_add(const lap_name *name, double value) {
-    struct thread *thread = thread_enter();
-    if (!thread || thread->new_frame_flags) {
+    struct thread *thread = enter_if_enabled();
+    if (!thread) {
         return;
     }
     if (!isfinite(value)) {

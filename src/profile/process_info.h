@@ -43,6 +43,7 @@ struct process_info {
     char host[HOST_NAME_SIZE];
     uint32_t pid;
     int rank;
+    uint32_t world_size; /* 0 if unknown */
     enum role role;
     struct process_end end;
     struct usage usage;

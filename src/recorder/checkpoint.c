@@ -34,6 +34,7 @@ void write_record(struct recorder *recorder, struct watched *process, bool lasti
         const struct arena_lane *lane = lane_of_thread(process, process->arena->pid);
         path = lane ? LOAD(lane->open_path) : ROOT_PATH;
         learn_paths(process);
+        follow_announced_rank(process);
         path = snapshot_is_timed_path(&process->snapshot, path) ? path : ROOT_PATH;
         end->step = LOAD(process->arena->step);
         buffer_truncate(&end->path, 0);

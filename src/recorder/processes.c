@@ -14,8 +14,6 @@
 #include "base/environment.h"
 #include "base/proc.h"
 
-enum { DEEPEST_ANCESTRY = 64 };
-
 /* PIDFD_GET_INFO, from Linux 6.15: how a process ended, even once its parent has collected it. */
 struct pid_information {
     uint64_t mask;
@@ -65,6 +63,8 @@ struct watched *watch_process(struct recorder *recorder, pid_t pid, pid_t parent
     process->pid = pid;
     process->parent_pid = parent_pid;
     process->started = status.started;
+    process->launcher = parent ? parent->launcher : 0;
+    process->launch_rank = parent ? parent->launch_rank : NO_RANK;
     process->pid_descriptor = (int)syscall(SYS_pidfd_open, pid, 0);
     process->meter.time = process->record.joined_at = recorder_now(recorder);
     process->record.info =
@@ -73,30 +73,6 @@ struct watched *watch_process(struct recorder *recorder, pid_t pid, pid_t parent
                               .role = process->id == JOB_ID ? ROLE_MAIN : ROLE_WORKER,
                               .end = {.state = END_RUNNING, .step = NO_STEP}};
     return process;
-}
-
-/* A process is a main one if only launchers, such as a shell, lie between it and the command, or
- * if it was started with a rank of its own. To one that uses laptime, a Python that does not is a
- * launcher too. */
-enum role role_of(const struct recorder *recorder, const struct watched *process, bool is_joining) {
-    int rank = process->record.info.rank;
-    pid_t pid = process->parent_pid;
-    for (int depth = 0; process->id != JOB_ID && depth < DEEPEST_ANCESTRY; depth++) {
-        const struct watched *above = find_process(recorder, pid);
-        struct proc_status status;
-        if (above && (above->arena || (above->id == JOB_ID && recorder->options->job_is_python) ||
-                      (above->sampled.is_named_as_python && !is_joining))) {
-            return rank != NO_RANK && rank != above->record.info.rank ? ROLE_MAIN : ROLE_WORKER;
-        }
-        if (above && above->id == JOB_ID) {
-            return ROLE_MAIN;
-        }
-        if (!above && (pid <= 1 || !proc_read_status(pid, &status))) {
-            break;
-        }
-        pid = above ? above->parent_pid : status.parent;
-    }
-    return process->id == JOB_ID ? ROLE_MAIN : ROLE_WORKER;
 }
 
 void accept_arena(struct recorder *recorder, pid_t pid, const struct message *join,
@@ -125,8 +101,9 @@ void accept_arena(struct recorder *recorder, pid_t pid, const struct message *jo
         move_sampling(earlier, process);
         meter_read(&process->meter, pid, recorder_now(recorder), NULL);
     }
-    process->record.info.rank = MAX_OF(join->rank, NO_RANK);
-    process->record.info.role = has_executed ? old_role : role_of(recorder, process, true);
+    note_launch_rank(process, join);
+    assign_role(recorder, process, true);
+    process->record.info.role = has_executed ? old_role : process->record.info.role;
     process->arena = arena;
     process->arena_size = size;
     process->epoch = ACQUIRE(arena->epochs[VIEW_RECORDING]);
@@ -153,8 +130,9 @@ void accept_agent(struct recorder *recorder, pid_t pid, const struct message *me
         STORE(area->period_ns, 0);
         munmap(area, size);
     } else if (target && message->kind == MESSAGE_MEMORY) {
-        process->record.info.rank =
-            process->arena ? process->record.info.rank : MAX_OF(message->rank, NO_RANK);
+        if (!process->arena) {
+            note_launch_rank(process, message);
+        }
         target_take_memory(target, fcntl(attached, F_DUPFD_CLOEXEC, 0));
     }
 }

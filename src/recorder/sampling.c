@@ -86,7 +86,7 @@ static void take(void *context, const struct thread_sample *taken) {
         process->record.is_sampled = true;
         name_process(recorder, process);
         if (is_python && !process->arena) {
-            process->record.info.role = role_of(recorder, process, false);
+            assign_role(recorder, process, false);
             process->record_due = 0;
         }
     }

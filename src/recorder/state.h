@@ -44,6 +44,8 @@ struct watched {
     int pid_descriptor; /* or -1 */
     bool has_ended;
     bool is_replaced; /* by another program, through exec */
+    int launcher;    /* of the rank in its environment, which is the next */
+    int launch_rank;
     struct process_record record;
     struct meter meter;
     struct sampled_process sampled;
@@ -168,7 +170,6 @@ void write_news(struct recorder *recorder);
 struct watched *watch_process(struct recorder *recorder, pid_t pid, pid_t parent_pid);
 struct watched *find_process(const struct recorder *recorder, pid_t pid);
 struct watched *live_process(const struct recorder *recorder, uint32_t id);
-enum role role_of(const struct recorder *recorder, const struct watched *process, bool is_joining);
 void accept_agent(struct recorder *recorder, pid_t pid, const struct message *message,
                   int attached);
 void note_earlier_children(struct recorder *recorder);
@@ -178,6 +179,11 @@ void measure_processes(struct recorder *recorder, bool look_for_children);
 bool check_ended(struct watched *process);
 void set_end(struct watched *process, int wait_status);
 void retire_process(struct recorder *recorder, size_t index);
+
+/* roles.c: which rank a process belongs to, and whether it is a main one. */
+void note_launch_rank(struct watched *process, const struct message *message);
+void follow_announced_rank(struct watched *process);
+void assign_role(const struct recorder *recorder, struct watched *process, bool is_joining);
 
 /* budget.c: staying within the size limit. keep_budget is true while it has more to do. */
 void budget_init(struct recorder *recorder);

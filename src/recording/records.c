@@ -131,6 +131,7 @@ void put_process(struct buffer *out, const struct process_record *process) {
     put_varint(out, usage->max_rss_bytes);
     put_threads(out, usage->threads.items, usage->threads.count);
     put_varint(out, process->is_sampled);
+    put_varint(out, process->info.world_size);
 }
 
 void get_process(struct cursor *cursor, struct process_record *process) {
@@ -154,6 +155,7 @@ void get_process(struct cursor *cursor, struct process_record *process) {
         get_thread(cursor, ARRAY_PUSH(usage->threads));
     }
     process->is_sampled = get_optional(cursor) != 0;
+    process->info.world_size = (uint32_t)get_optional(cursor);
 }
 
 void put_usage_sample(struct buffer *out, const struct usage_sample *sample) {

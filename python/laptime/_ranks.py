@@ -1,0 +1,40 @@
+"""A rank that a process learns only after it has started, as under Ray or torch's spawn."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import _core
+
+_at_start = _core.rank_from_environment()
+_announced: int | None = None
+_is_inherited = False
+
+
+def _from_frameworks() -> tuple[int, int] | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and getattr(distributed, "is_initialized", bool)():
+        return distributed.get_rank(), distributed.get_world_size()
+    rank = _core.rank_from_environment()
+    return None if rank in (None, _at_start) else (rank or 0, 0)
+
+
+def note() -> int | None:
+    """Call it early too: torch.distributed may be shut down by the time of the report."""
+    global _announced
+    found = None if _is_inherited else _from_frameworks()
+    if found:
+        _announced = found[0]
+        _core.announce_rank(*found)
+    return _announced
+
+
+def _forget_in_child() -> None:
+    global _announced, _is_inherited
+    _is_inherited |= _announced is not None
+    _announced = None
+
+
+def install() -> None:
+    os.register_at_fork(before=note, after_in_child=_forget_in_child)

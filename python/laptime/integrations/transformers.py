@@ -1,0 +1,94 @@
+"""Transformers: `Trainer(callbacks=[LaptimeCallback()])`. A step is one of the Trainer's."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from transformers.trainer_callback import CallbackHandler, TrainerCallback
+
+from .. import _auto, _core
+from ._guard import Guard
+
+__all__ = ["LaptimeCallback", "install"]
+
+_guard = Guard("Transformers")
+
+
+class LaptimeCallback(TrainerCallback):  # type: ignore[misc]
+    """Times data, forward, backward, optimizer, log and save, and evaluation as its own loop."""
+
+    def __init__(self) -> None:
+        _auto.turn_on("torch", "accelerate.data_loader")
+        self._open: str | None = None
+
+    def _switch_to(self, section: str | None) -> None:
+        if self._open:
+            _core.found_end(self._open)
+        self._open = section if section and _core.found_begin(section) else None
+
+    def _expect_save(self, control: Any) -> None:
+        self._switch_to("save" if control.should_save and not control.should_evaluate else None)
+
+    @_guard
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        # The Trainer fetches all of a step's batches before it says that the step begins.
+        _core.group_batches(True, state.global_step)
+
+    @_guard
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._switch_to(None)
+
+    @_guard
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        _core.finish_step()
+        if control.should_log:
+            self._switch_to("log")
+        else:
+            self._expect_save(control)
+
+    @_guard
+    def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._open == "log":
+            self._expect_save(control)
+
+    @_guard
+    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._expect_save(control)
+
+    @_guard
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._switch_to(None)
+
+    @_guard
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        _core.end_found_steps(False)
+        self._expect_save(control)
+
+    @_guard
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._switch_to(None)
+        _core.group_batches(False)
+
+
+@_guard
+def _join(handler: Any) -> None:
+    if not any(isinstance(callback, LaptimeCallback) for callback in handler.callbacks):
+        handler.add_callback(LaptimeCallback())
+
+
+@functools.cache
+def install() -> None:
+    """Give the callback to every Trainer, as laptime.auto() does."""
+    begin = CallbackHandler.on_train_begin
+
+    # Last in the list, so that the other callbacks' logging falls inside the section.
+    @functools.wraps(begin)
+    def join_and_begin(handler: Any, *args: Any, **kwargs: Any) -> Any:
+        _join(handler)
+        return begin(handler, *args, **kwargs)
+
+    CallbackHandler.on_train_begin = join_and_begin
+
+
+_auto.finish_import(__name__)
