@@ -21,7 +21,7 @@ demo: install $(VENV)/has-demo
 
 test: test-c test-python
 
-test-python: install $(VENV)/has-test
+test-python: install $(VENV)/has-test $(VENV)/has-bare-test
 	$(BIN)/python -m pytest
 
 # The tests that need no framework, on one interpreter, and on all that are supported.
@@ -99,7 +99,7 @@ $(VENV)/has-laptime: $(VENV)/has-build $(PACKAGE_SOURCES)
 	@touch $@
 
 $(VENV)/has-%: $(VENV)/pyvenv.cfg pyproject.toml
-	$(PIP) install -q --group $*
+	$(PIP) install -q --group $* $(if $(filter bare-%,$*),--no-deps)
 	@touch $@
 
 $(VENV)/pyvenv.cfg:

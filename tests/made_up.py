@@ -32,11 +32,13 @@ def _number(table, item):
 class Run:
     """One process with one thread. Times are in milliseconds."""
 
-    def __init__(self, seed=0, noise=0.0, rank=None, sampled=True):
+    def __init__(self, seed=0, noise=0.0, rank=None, sampled=True, world_size=0):
         self.random = random.Random(seed)
         self.noise = noise
         self.rss = 100e6
-        self._rank = rank
+        self.rank = rank
+        self.end = varints(1, 1, 0) + _signed(NO_STEP) + _text("")
+        self._world_size = world_size
         self._sampled = sampled
         self._now = 1000
         self._paths = {}
@@ -110,11 +112,14 @@ class Run:
                 yield number
             self._step = NO_STEP
 
+    def kill(self, step, name):
+        self.end = varints(2, 0, 9) + _signed(step) + _text(_text(name))
+
     def _payloads(self):
-        rank = 0 if self._rank is None else self._rank + 1
+        rank = 0 if self.rank is None else self.rank + 1
         cpu, wait = (sum(used[i] for used in self._usage.values()) for i in range(2))
-        end = varints(1, 1, 0) + _signed(NO_STEP) + _text("")
-        process = varints(7, rank, 0, 0, self._now, 0) + end + varints(1, cpu, wait, 0, 0, 0, 0, 1)
+        process = varints(7, rank, 0, 0, self._now, 0) + self.end
+        process += varints(1, cpu, wait, 0, 0, 0, 0, 1, self._world_size)
         yield segments.PROCESS, 1, process
         paths = [
             varints(parent, kind) + _text(name) + (bytes(8) + _signed(0)) * kind
@@ -149,5 +154,5 @@ class Run:
     def save(self, directory):
         directory.mkdir(exist_ok=True)
         data = segments.file_header() + b"".join(map(segments.write_chunk, self.chunks()))
-        (directory / f"host-{self._rank or 0:08x}-00000000.seg").write_bytes(data)
+        (directory / f"host-{self.rank or 0:08x}-00000000.seg").write_bytes(data)
         return directory

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
@@ -70,4 +71,12 @@ bool proc_thread_name(pid_t pid, pid_t thread, char *name, size_t size) {
     bool found = proc_read(name, size, "%d/task/%d/comm", pid, thread) > 0;
     name[strcspn(name, "\n")] = '\0';
     return found;
+}
+
+void proc_allow_most_files(void) {
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
 }

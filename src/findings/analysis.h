@@ -125,6 +125,7 @@ void find_contention(struct analysis *analysis);
 void find_hotspots(struct analysis *analysis);
 void find_between_steps(struct analysis *analysis);
 void find_memory_growth(struct analysis *analysis);
+void find_straggling(struct analysis *analysis);
 
 /* spike.c: one step as a spike, however small. */
 struct finding describe_step(const struct analysis *analysis, size_t row, const double *excess);

@@ -10,7 +10,7 @@
 #include "findings/difference.h"
 
 /* How much identical runs are taken to vary, where there are too few to tell. */
-#define ASSUMED_RUN_DEVIATION 0.10
+#define ASSUMED_RUN_DEVIATION 0.12
 /* The largest change that still counts as none. */
 #define SAME_WITHIN 0.05
 

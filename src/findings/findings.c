@@ -7,7 +7,7 @@ static const double OF_LARGEST = 0.25;
 struct finding new_finding(const struct analysis *analysis, enum finding_kind kind) {
     return (struct finding){.kind = kind,
                             .loop = analysis->node,
-                            .slow_s = NAN,
+.rank = NO_RANK, .slow_s = NAN,
                             .usual_s = analysis->typical.seconds,
                             .others_running = NAN};
 }
@@ -91,7 +91,7 @@ static void note_slowest(struct analysis *analysis) {
 static void analyse(struct analysis *analysis) {
     static void (*const rules[])(struct analysis *) = {
         find_periodic,    find_warmup,     find_spikes,   find_drift,         find_gc,
-        find_input_bound, find_contention, find_hotspots, find_between_steps, find_memory_growth};
+        find_input_bound, find_contention, find_hotspots, find_between_steps, find_memory_growth, find_straggling};
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         rules[i](analysis);
     }

@@ -19,6 +19,7 @@ enum finding_kind {
     FINDING_GC,
     FINDING_CONTENTION,
     FINDING_MEMORY_GROWTH,
+    FINDING_STRAGGLER,
     FINDING_KINDS,
 };
 
@@ -59,6 +60,7 @@ struct culprit {
 struct finding {
     enum finding_kind kind;
     uint32_t loop;
+    int rank; /* that the others waited for, or NO_RANK */
     struct place place;
     struct culprit culprit;
     enum cause cause;

@@ -22,7 +22,7 @@ static bool add_this_process(struct profile *profile, const struct snapshot *sna
         }
     }
     return process_end_copy(&profile->end, &process->end) &&
-           profile_add_snapshot(profile, snapshot, ROLE_MAIN);
+           profile_add_snapshot(profile, snapshot, ROLE_MAIN, NO_RANK);
 }
 
 struct profile *live_profile(void) {

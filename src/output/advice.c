@@ -79,6 +79,8 @@ static const char *advice_for(const struct profile *profile, const struct findin
         return GC_ADVICE;
     case FINDING_CONTENTION:
         return for_contention(finding);
+    case FINDING_STRAGGLER:
+        return "Even out that work across the ranks, or check that rank's host and its data.";
     default:
         return "Look for what each step keeps, such as a list of tensors that still hold their "
                "graphs.";
@@ -88,6 +90,9 @@ static const char *advice_for(const struct profile *profile, const struct findin
 void add_finding_advice(struct buffer *out, const struct findings *findings,
                         const struct finding *finding) {
     buffer_add_text(out, advice_for(findings->profile, finding));
+    if (finding->rank != NO_RANK) {
+        buffer_printf(out, " --rank %d shows that rank alone.", finding->rank);
+    }
     if (finding->kind == FINDING_SPIKE && finding->cause == CAUSE_UNKNOWN &&
         !findings->profile->source.is_recording) {
         buffer_add_text(out, " Under laptime run, the report names the function and the cause.");

@@ -94,6 +94,9 @@ static void say_growth(const struct writer *writer, const char *before, const ch
         say_duration(writer, before, writer->finding->place.seconds);
         say(writer, more);
         say_place(writer);
+        if (writer->finding->rank != NO_RANK) {
+            buffer_printf(writer->out, " of rank %d", writer->finding->rank);
+        }
         say_activity(writer);
     }
 }
@@ -178,14 +181,22 @@ static void say_drift(const struct writer *writer) {
     say_share(writer, ". So far that is ");
 }
 
+static bool has_workers(const struct profile *profile) {
+    bool has = false;
+    ARRAY_EACH (process, profile->processes) {
+        has |= process->role == ROLE_WORKER;
+    }
+    return has;
+}
+
 static void say_input_bound(const struct writer *writer) {
     const struct finding *finding = writer->finding;
     say_duration(writer, "Each step waits ", finding->place.seconds);
     say_share(writer, " for data: ");
     if (isnan(finding->others_running)) {
-        say_function(writer, finding->cause == CAUSE_COMPUTED
+        say_function(writer, finding->cause == CAUSE_COMPUTED && !has_workers(writer->profile)
                                  ? ". The loop's own thread prepares it, in "
-                                 : ". It waits in ");
+                                 : ". The time goes to ");
         return;
     }
     say(writer, finding->other_role == ROLE_WORKER ? ". Meanwhile the workers "
@@ -268,6 +279,19 @@ static void say_memory_growth(const struct writer *writer) {
     buffer_printf(writer->out, " at step %" PRId64, finding->steps[1]);
 }
 
+static void say_straggler(const struct writer *writer) {
+    const struct straggler *straggler = &writer->loop->straggler;
+    buffer_printf(writer->out, "Rank %d holds the others up. It spends ", straggler->rank);
+    say_duration(writer, "", straggler->lag_s);
+    say(writer, " a step more than they do");
+    say(writer, writer->finding->place.node == NO_NODE ? " between steps" : "");
+    say_place(writer);
+    say_activity(writer);
+    say(writer, ". They wait for it in ");
+    say_path(writer, straggler->waiting);
+    say_share(writer, ": ");
+}
+
 static const struct {
     const char *name;
     void (*say)(const struct writer *writer);
@@ -282,6 +306,7 @@ static const struct {
     [FINDING_GC] = {"gc", say_gc},
     [FINDING_CONTENTION] = {"contention", say_contention},
     [FINDING_MEMORY_GROWTH] = {"memory_growth", say_memory_growth},
+    [FINDING_STRAGGLER] = {"straggler", say_straggler},
 };
 
 const char *finding_kind_name(enum finding_kind kind) { return kinds[kind].name; }

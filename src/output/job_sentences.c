@@ -3,8 +3,15 @@
 #include <signal.h>
 #include <string.h>
 
-#include "output/sentences.h"
+#include "output/by_rank.h"
 #include "output/units.h"
+
+enum { MOST_NAMED = 3 };
+
+static bool is_one_of_ranks(const struct profile *profile, const struct process_info *process) {
+    return process->role == ROLE_MAIN && process->rank != NO_RANK &&
+           (profile->ranks > 1 || process->world_size > 1);
+}
 
 static void add_signal(struct buffer *text, int signal) {
     static const char *const names[] = {
@@ -52,9 +59,39 @@ static void add_end(struct buffer *text, const struct profile *profile) {
     add_position(text, end);
 }
 
+/* When one fails, its launcher ends the others with SIGTERM, so those come last. */
+static void describe_ranks(const struct sentence_sink *sink, const struct profile *profile,
+                           struct buffer *text) {
+    size_t named = 0;
+    for (int were_stopped = 0; were_stopped < 2; were_stopped++) {
+        ARRAY_EACH (process, profile->processes) {
+            const struct process_end *end = &process->end;
+            bool was_cut = end->state == END_UNKNOWN && end->path.length > 0;
+            if (!is_one_of_ranks(profile, process) || (end->signal == SIGTERM) != were_stopped ||
+                !(was_cut || end->state == END_KILLED || (end->state == END_EXITED && end->code > 0)) ||
+                named++ >= MOST_NAMED) {
+                continue;
+            }
+            buffer_printf(text, "Rank %d, on %s, ", process->rank, process->host);
+            if (end->state == END_EXITED) {
+                buffer_printf(text, "exited with status %d", end->code);
+            } else {
+                buffer_add_text(text, was_cut ? "was last seen" : "was killed");
+                add_signal(text, end->signal);
+            }
+            add_position(text, end);
+            sentence_send(sink, SENTENCE_HEADLINE, text);
+        }
+    }
+    if (named > MOST_NAMED) {
+        buffer_printf(text, "%zu more did not end well.", named - MOST_NAMED);
+        sentence_send(sink, SENTENCE_HEADLINE, text);
+    }
+    describe_missing_ranks(sink, profile);
+}
+
 static void describe_children(const struct sentence_sink *sink, const struct profile *profile,
                               struct buffer *text) {
-    enum { MOST_NAMED = 3 };
     size_t named = 0;
     ARRAY_EACH (process, profile->processes) {
         /* Pools and loaders end their workers with SIGTERM as a matter of course. */
@@ -62,7 +99,7 @@ static void describe_children(const struct sentence_sink *sink, const struct pro
                           process->end.signal != profile->end.signal;
         bool went_on = process->end.state == END_UNKNOWN && process->end.step != NO_STEP &&
                        profile->end.state != END_UNKNOWN;
-        if ((unexpected || went_on) && named++ < MOST_NAMED) {
+        if ((unexpected || went_on) && !is_one_of_ranks(profile, process) && named++ < MOST_NAMED) {
             buffer_printf(text, "Process %u (%s) was %s", process->pid, role_name(process->role),
                           went_on ? "last seen" : "killed");
             add_signal(text, process->end.signal);
@@ -145,6 +182,7 @@ void describe_job(const struct sentence_sink *sink, const struct profile *profil
         sentence_send(sink, SENTENCE_HEADLINE, &text);
     }
     if (!source->is_one_step) {
+        describe_ranks(sink, profile, &text);
         describe_children(sink, profile, &text);
         describe_thinning(sink, source, &text);
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/environment.h"
+#include "output/by_rank.h"
 #include "output/json_writer.h"
 #include "output/labels.h"
 #include "output/output.h"
@@ -114,6 +115,7 @@ static void add_section(struct buffer *out, const struct profile *profile, uint3
     json_seconds(out, "self_s", seconds_of((double)node->self_ns));
     json_seconds(out, "last_s", node->last_s);
     put_distribution(out, &node->call_time);
+    json_rank_spread(out, node);
     buffer_add_text(out, "}");
 }
 
@@ -196,6 +198,7 @@ void output_json(struct buffer *out, const struct profile *profile) {
     if (profile->sampled.period_ns > 0 && profile->source.origin.length == 0) {
         put_sampling(out, &folding);
     }
+    json_ranks(out, profile);
     buffer_add_text(out, ",\n \"processes\": [");
     ARRAY_EACH (process, profile->processes) {
         add_process(out, process, profile->source.is_recording);

@@ -38,7 +38,7 @@ static void add_finding(struct buffer *out, const struct findings *findings,
               finding->culprit.caller ? frame_name(stacks, finding->culprit.caller) : NULL);
     json_text(out, "cause", causes[finding->cause]);
     json_integer(out, "period", finding->period, finding->period > 0);
-    json_number(out, "rank", NAN);
+    json_integer(out, "rank", finding->rank, finding->rank != NO_RANK);
     json_seconds(out, "cost_s", finding->cost_s);
     json_seconds(out, "share", finding->share);
     struct buffer text = {0};

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/unicode.h"
+#include "output/by_rank.h"
 #include "output/changes.h"
 #include "output/grid.h"
 #include "output/output.h"
@@ -90,6 +91,7 @@ static void add_blocks(struct buffer *out, const struct folding *folding, size_t
         }
         buffer_add_text(out, "\n");
         table_print_block(out, &table, block, SUMMARY_COLUMNS, width);
+        add_rank_table(out, &table, block, width);
     }
     findings_free(&findings, out);
     table_free(&table, out);

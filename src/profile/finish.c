@@ -1,7 +1,7 @@
 /* Working out each node's figures, so that its children and its own time add up to its total. */
 #include <math.h>
 
-#include "profile/profile.h"
+#include "profile/ranks.h"
 
 /* Sums wrap instead of overflowing, since damaged totals may hold anything. */
 static int64_t plus(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
@@ -64,4 +64,5 @@ void profile_finish(struct profile *profile) {
     for (size_t index = profile->nodes.count; index-- > 0;) {
         finish_node(profile, (uint32_t)index);
     }
+    ranks_finish(profile);
 }

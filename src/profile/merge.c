@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "profile/profile.h"
+#include "profile/ranks.h"
 
 /* For each path of the snapshot, its node in each tree. WANTED until it is made. */
 typedef uint32_t places[ROOT_COUNT];
@@ -49,8 +49,7 @@ static bool make_nodes(struct profile *profile, const struct snapshot *snapshot,
     return true;
 }
 
-static void keep_slow_step(struct profile_loop *loop, const struct slow_step *step, places *map,
-                           enum role role) {
+static void keep_slow_step(struct profile_loop *loop, const struct slow_step *step) {
     size_t at = loop->slow_step_count;
     while (at > 0 && loop->slow_steps[at - 1].ns < step->ns) {
         at--;
@@ -62,16 +61,25 @@ static void keep_slow_step(struct profile_loop *loop, const struct slow_step *st
     struct slow_step *kept = &loop->slow_steps[at];
     memmove(kept + 1, kept, (loop->slow_step_count - at - 1) * sizeof *kept);
     *kept = *step;
-    for (uint32_t i = 0; i < kept->part_count; i++) {
-        kept->parts[i].place = map[kept->parts[i].place][role];
+}
+
+static bool add_to_rank(const struct profile *profile, struct profile_node *node, size_t index,
+                        const struct tally *tally) {
+    if (!node->by_rank && !(node->by_rank = calloc(profile->ranks, sizeof *node->by_rank))) {
+        return false;
     }
+    node->by_rank[index].seconds +=
+        seconds_of((double)tally->sum + (double)tally->extra + (double)tally->open);
+    node->by_rank[index].between_s += seconds_of((double)tally->between);
+    node->by_rank[index].calls += tally->samples;
+    return true;
 }
 
 static bool add_lane(struct profile *profile, const struct snapshot *snapshot,
-                     const struct snapshot_lane *lane, enum role role, places *map) {
+                     const struct snapshot_lane *lane, enum role role, size_t rank, places *map) {
     ARRAY_EACH (row, lane->rows) {
         struct profile_node *node = &profile->nodes.items[map[row->path][role]];
-        if (!tally_merge(&node->tally, &row->tally)) {
+        if (!tally_merge(&node->tally, &row->tally) || (rank != SIZE_MAX && !add_to_rank(profile, node, rank, &row->tally))) {
             return false;
         }
         if (snapshot->paths.items[row->path].kind != PATH_LOOP) {
@@ -81,7 +89,15 @@ static bool add_lane(struct profile *profile, const struct snapshot *snapshot,
             return false;
         }
         ARRAY_EACH (step, row->slow_steps) {
-            keep_slow_step(node->loop, step, map, role);
+            struct slow_step placed = *step;
+            for (uint32_t i = 0; i < placed.part_count; i++) {
+                placed.parts[i].place = map[placed.parts[i].place][role];
+            }
+            keep_slow_step(node->loop, &placed);
+            struct rank_step *kept = rank == SIZE_MAX ? NULL : ARRAY_PUSH(node->loop->rank_steps);
+            if (kept) {
+                *kept = (struct rank_step){rank, placed};
+            }
         }
     }
     ARRAY_EACH (counter, lane->counters) {
@@ -92,7 +108,8 @@ static bool add_lane(struct profile *profile, const struct snapshot *snapshot,
 }
 
 bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot,
-                          enum role role) {
+                          enum role role, int rank) {
+    size_t index = profile->ranks > 1 ? rank_index(profile, rank) : SIZE_MAX;
     places *map = calloc(snapshot->paths.count, sizeof *map);
     if (!map) {
         return false;
@@ -107,7 +124,7 @@ bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
     }
     bool added = make_nodes(profile, snapshot, map);
     ARRAY_EACH (lane, snapshot->lanes) {
-        added = added && add_lane(profile, snapshot, lane, role_of_lane(snapshot, lane, role), map);
+        added = added && add_lane(profile, snapshot, lane, role_of_lane(snapshot, lane, role), index, map);
     }
     free((void *)map);
     return added;

@@ -148,14 +148,17 @@ void profile_free(struct profile *profile) {
         if (node->loop) {
             tally_free(&node->loop->steps);
             history_free(node->loop->history);
+            free(node->loop->rank_steps.items);
         }
         free(node->loop);
         free(node->name);
+        free(node->by_rank);
         tally_free(&node->tally);
     }
     ARRAY_EACH (process, profile->processes) {
         process_info_free(process);
     }
+    free(profile->rank_list.items);
     buffer_free(&profile->end.path);
     buffer_free(&profile->source.command);
     stacks_free(&profile->sampled.stacks);

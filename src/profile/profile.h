@@ -7,6 +7,7 @@
 #ifndef LAPTIME_PROFILE_PROFILE_H
 #define LAPTIME_PROFILE_PROFILE_H
 
+#include "base/environment.h"
 #include "profile/process_info.h"
 #include "profile/samples.h"
 #include "profile/snapshot.h"
@@ -16,6 +17,33 @@ enum { COUNTER_ROOT = ROLE_COUNT, ROOT_COUNT };
 
 /* A root is nobody's child, sibling or loop, so 0 can stand for none. */
 enum { NO_NODE = 0 };
+
+enum { RANK_FASTEST, RANK_MEDIAN, RANK_SLOWEST, RANK_PLACES };
+
+struct rank_time {
+    int rank;
+    double seconds;
+};
+
+struct rank_totals {
+    double seconds;
+    double between_s;
+    uint64_t calls;
+};
+
+struct rank_step {
+    size_t rank_index;
+    struct slow_step step;
+};
+
+/* Times are for one step, and 0 if there is none. */
+struct straggler {
+    int rank;
+    uint32_t late; /* the loop's parent, if it is late between steps */
+    uint32_t waiting;
+    double lag_s;
+    double wait_s;
+};
 
 struct profile_loop {
     struct tally steps;
@@ -30,6 +58,8 @@ struct profile_loop {
     size_t slow_step_count;
     struct slow_step slow_steps[SLOW_STEPS_KEPT]; /* the slowest first */
     struct step_history *history;                 /* only a recording's largest loops have one */
+    ARRAY(struct rank_step) rank_steps; /* each rank's slowest */
+    struct straggler straggler;
 };
 
 struct profile_node {
@@ -46,6 +76,7 @@ struct profile_node {
     struct tally tally;
     struct profile_loop *loop;
     struct counter_tally counter;
+    struct rank_totals *by_rank; /* as in `rank_list`; NULL unless there are several */
 
     /* Set by profile_finish. */
     uint32_t enclosing_loop;
@@ -57,6 +88,12 @@ struct profile_node {
     int64_t stepped_ns;
     double last_s;
     struct distribution call_time;
+    bool has_spread;
+    struct rank_time spread[RANK_PLACES];
+
+    /* Set by find_stragglers: the signs that ranks wait for each other here, the surest last. */
+    enum { WAITS_UNKNOWN, WAITS_IN_BACKWARD, WAITS_BY_NAME, WAITS_BY_STACKS } waits;
+    double collective_s;
 };
 
 /* What a profile knows of the recording that it was read from. */
@@ -66,6 +103,7 @@ struct profile_source {
     struct buffer origin;    /* the format that it was imported from, or empty */
     int64_t started_unix_ns; /* 0 if unknown */
     bool is_cut_short;
+    bool has_all_ranks; /* none was left out by a selection */
     uint64_t damaged_bytes;
     uint64_t events;
     uint64_t thinned_events;
@@ -109,6 +147,7 @@ struct profile {
     double wall_s;
     uint64_t lost_events;
     uint32_t ranks;         /* with several, counts and totals are means over them */
+    ARRAY(uint32_t) rank_list; /* rising; empty if the job has no ranks */
     struct process_end end; /* the job's as a whole */
     struct profile_source source;
     struct profile_sampled sampled;
@@ -121,8 +160,8 @@ struct profile {
 
 struct profile *profile_create(void);
 
-/* Adds the totals of a process with that role. */
-bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, enum role role);
+/* Adds the totals of a process with that role and rank. */
+bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, enum role role, int rank);
 
 enum role role_of_lane(const struct snapshot *snapshot, const struct snapshot_lane *lane,
                        enum role process_role);

@@ -62,6 +62,7 @@ struct step_sample {
 
 struct step_history {
     bool failed;
+    int rank;
     size_t width;
     struct history_column columns[MOST_COLUMNS];
 

@@ -5,9 +5,10 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/proc.h"
 
 #include "recorder/recorder.h"
 
@@ -76,11 +77,7 @@ static void ask_for_short_slices(void) {
 }
 
 void raise_descriptor_limit(void) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
+    proc_allow_most_files();
 }
 
 void recorder_detach(const int *kept) {

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/proc.h"
+
 enum { TRIES = 20, NUMBERED_ENDING = 1 + SEGMENT_NUMBER_DIGITS + sizeof SEGMENT_SUFFIX - 1 };
 
 static int is_segment(const struct dirent *entry) {
@@ -39,12 +41,23 @@ static bool fail(struct recording *recording, const char *path, const char *caus
     return false;
 }
 
+/* A run of many hosts has more files than the usual soft limit allows. */
+static int open_segment(const char *path) {
+    int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+    int file = open(path, flags);
+    if (file < 0 && errno == EMFILE) {
+        proc_allow_most_files();
+        file = open(path, flags);
+    }
+    return file;
+}
+
 static bool add_file(struct recording *recording, const char *path, bool starts_stream) {
     struct stream *stream = starts_stream ? ARRAY_PUSH(recording->streams)
                                           : &recording->streams.items[recording->streams.count - 1];
     struct segment_file *segment = stream ? ARRAY_PUSH(stream->segments) : NULL;
     struct stat status;
-    if (!segment || (segment->file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0) {
+    if (!segment || (segment->file = open_segment(path)) < 0) {
         return fail(recording, path, strerror(errno));
     }
     /* Before its size, so that an unlocked file is complete. */

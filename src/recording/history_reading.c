@@ -219,14 +219,16 @@ static uint32_t path_of(const struct profile *profile, const struct snapshot *sn
     return found;
 }
 
-/* The process that took the most steps of it; of equals, the lowest rank. */
+/* The process that took the most steps of it, in the straggler's rank or else the lowest. */
 static struct traced_loop find_stepper(const struct profile *profile, struct recording *recording,
                                        uint32_t loop) {
     struct traced_loop best = {0};
     uint64_t most = 0;
+    const struct straggler *straggler = &profile->nodes.items[loop].loop->straggler;
     ARRAY_EACH (stream, recording->streams) {
         ARRAY_EACH (process, stream->processes) {
-            uint32_t path = process->is_selected ? path_of(profile, &process->snapshot, loop) : 0;
+            bool is_wanted = process->is_selected && (straggler->lag_s == 0 || process->record.info.rank == straggler->rank);
+            uint32_t path = is_wanted ? path_of(profile, &process->snapshot, loop) : 0;
             uint64_t steps = path ? steps_of(process, path, profile->nodes.items[loop].root) : 0;
             if (steps > most || (best.process && steps == most &&
                                  process->record.info.rank < best.process->record.info.rank)) {
@@ -266,6 +268,7 @@ void read_histories(struct profile *profile, struct recording *recording,
         loops[count] = find_stepper(profile, recording, node);
         loops[count].history = history;
         if (loops[count].process) {
+            history->rank = loops[count].process->record.info.rank;
             count++;
         } else {
             history_finish(history, profile, true);

@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/proc.h"
+#include "profile/ranks.h"
 #include "recording/history_reading.h"
 #include "recording/one_step.h"
 #include "recording/replay.h"
@@ -124,12 +125,11 @@ static bool add_process(struct profile *profile, const struct recorded_process *
     profile->lost_events += process->record.lost_events;
     profile->wall_s = fmax(profile->wall_s, seconds_of((double)process->record.seen_at));
     return info && process_info_copy(info, &process->record.info) &&
-           profile_add_snapshot(profile, &process->snapshot, info->role);
+           profile_add_snapshot(profile, &process->snapshot, info->role, info->rank);
 }
 
 /* Only ranks that did the work: a launcher may have a rank of SLURM's. */
 static bool count_ranks(struct profile *profile, const struct recording *recording) {
-    ARRAY(uint32_t) ranks = {0};
     bool counted = true;
     ARRAY_EACH (stream, recording->streams) {
         ARRAY_EACH (process, stream->processes) {
@@ -138,7 +138,7 @@ static bool count_ranks(struct profile *profile, const struct recording *recordi
                 process->record.is_sampled && info->role == ROLE_MAIN && !process->is_launcher;
             if (process->is_selected && info->rank != NO_RANK &&
                 (process->snapshot.lanes.count > 0 || is_sampled_main)) {
-                uint32_t *rank = ARRAY_PUSH(ranks);
+                uint32_t *rank = ARRAY_PUSH(profile->rank_list);
                 counted &= rank != NULL;
                 if (rank) {
                     *rank = (uint32_t)info->rank;
@@ -146,13 +146,15 @@ static bool count_ranks(struct profile *profile, const struct recording *recordi
             }
         }
     }
-    if (ranks.count > 1) {
-        qsort(ranks.items, ranks.count, sizeof *ranks.items, compare_uint32);
+    ARRAY_SORT(profile->rank_list, compare_uint32);
+    size_t kept = 0;
+    ARRAY_EACH (rank, profile->rank_list) {
+        if (kept == 0 || *rank != profile->rank_list.items[kept - 1]) {
+            profile->rank_list.items[kept++] = *rank;
+        }
     }
-    for (size_t i = 1; i < ranks.count; i++) {
-        profile->ranks += ranks.items[i] != ranks.items[i - 1];
-    }
-    free(ranks.items);
+    profile->rank_list.count = kept;
+    profile->ranks = MAX_OF((uint32_t)kept, 1);
     return counted;
 }
 
@@ -186,7 +188,7 @@ bool recording_add_stacks(struct profile *profile, struct recording *recording,
         buffer_truncate(&profile->sampled.calls_wanted, 0);
     }
     profile->sampled.stacks = recording->stacks;
-    bool summed = !filling.failed && profile_sum_functions(profile);
+    bool summed = !filling.failed && profile_sum_functions(profile) && find_stragglers(profile);
     if (summed && selection->step == ANY) {
         read_histories(profile, recording, selection);
     }
@@ -213,10 +215,11 @@ static bool fill(struct profile *profile, struct recording *recording,
             struct snapshot of_role = stream->folded;
             of_role.lanes.items += role;
             of_role.lanes.count = 1;
-            filled = filled && profile_add_snapshot(profile, &of_role, role);
+            filled = filled && profile_add_snapshot(profile, &of_role, role, NO_RANK);
         }
     }
     profile->source.is_recording = true;
+    profile->source.has_all_ranks = is_whole;
     profile->source.damaged_bytes = recording->damaged_bytes;
     return filled;
 }

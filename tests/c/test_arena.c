@@ -27,7 +27,7 @@ static struct buffer render(const void *arena, size_t size) {
     struct snapshot snapshot = {0};
     struct profile *profile = profile_create();
     assert_true(snapshot_read_arena(&snapshot, arena, size, VIEW_STATS));
-    assert_true(profile_add_snapshot(profile, &snapshot, ROLE_MAIN));
+    assert_true(profile_add_snapshot(profile, &snapshot, ROLE_MAIN, NO_RANK));
     profile->end.step = snapshot.step;
     ARRAY_EACH (lane, snapshot.lanes) {
         snapshot_add_names(&profile->end.path, &snapshot, lane->open_path);

@@ -112,6 +112,13 @@ class Run:
             self._handlers[key] = entry, name, time(event, name, handler)
         return self._handlers[key]
 
+    def handler_names(self) -> dict[Any, list[str]]:
+        entries = self.engine._event_handlers
+        return {
+            event: [self.known(event, entry)[1] for entry in entries[event]]
+            for event in self.engine._allowed_events
+        }
+
     def timed_handlers(self, event: Any) -> Iterator[Any]:
         for entry in self.engine._event_handlers[event]:
             yield _timed_entry(self, event, entry) or entry

@@ -1,0 +1,170 @@
+import inspect
+import pickle
+
+import laptime
+import mujoco
+import pytest
+from cases import serve
+from laptime import _core
+from support import loops, sections, spend, tick, totals
+
+SCENE = """
+<mujoco>
+  <option timestep="0.01" integrator="{}"/>
+  <worldbody>
+    <geom type="plane" size="1 1 0.1"/>
+    <body pos="0 0 0.05"><freejoint/><geom size="0.1"/></body>
+  </worldbody>
+</mujoco>
+"""
+PHASES = {
+    "position": "POSITION",
+    "position/kinematics": "POS_KINEMATICS",
+    "position/collision": "POS_COLLISION",
+    "position/collision/broad phase": "COL_BROAD",
+    "position/collision/narrow phase": "COL_NARROW",
+    "velocity": "VELOCITY",
+    "constraints": "CONSTRAINT",
+}
+
+
+def scene(integrator="Euler"):
+    laptime.auto()
+    model = mujoco.MjModel.from_xml_string(SCENE.format(integrator))
+    return model, mujoco.MjData(model)
+
+
+def timers(data):
+    members = mujoco.mjtTimer.__members__
+    return {path: data.timer[members[f"mjTIMER_{name}"]].duration for path, name in PHASES.items()}
+
+
+def check_phases(*readings, under="sim/mj_step"):
+    rows = sections()
+    for path in PHASES:
+        expected = sum(reading[path] for reading in readings)
+        assert rows[f"{under}/{path}"]["total_s"] == pytest.approx(expected, abs=1e-7), path
+        assert expected > 0
+
+
+def case_mj_step_ends_a_step():
+    model, data = scene()
+    for _ in range(20):
+        tick(3)
+        mujoco.mj_step(model, data)
+    tick(100)
+    _core.end_found_steps(True)
+    sim = loops()["sim"]
+    assert (sim["steps"], sim["total_s"], sim["dt_s"]) == (20, 0.057, pytest.approx(0.01))
+    check_phases(timers(data))
+
+
+def case_rk4_and_nstep():
+    model, data = scene("RK4")
+    for _ in range(5):
+        mujoco.mj_step(m=model, d=data, nstep=4)
+    assert (loops()["sim"]["steps"], loops()["sim"]["dt_s"]) == (5, pytest.approx(0.04))
+    check_phases(timers(data))
+
+
+def case_resets_and_several_data():
+    model, first = scene()
+    readings = []
+    for _ in range(3):
+        second = mujoco.MjData(model)
+        for _ in range(5):
+            mujoco.mj_step(model, first)
+            mujoco.mj_step(model, second)
+        readings += [timers(first), timers(second)]
+        mujoco.mj_resetData(model, first)
+    assert (loops()["sim"]["steps"], loops()["sim"]["dt_s"]) == (30, pytest.approx(0.01))
+    check_phases(*readings)
+
+
+def case_an_unstable_simulation_resets_itself():
+    model, data = scene()
+    mujoco.mj_step(model, data, 50)
+    before = timers(data)
+    data.qvel[0] = float("nan")
+    mujoco.mj_step(model, data)
+    check_phases(before, timers(data))
+
+
+def case_a_step_in_two_halves():
+    model, data = scene()
+    for _ in range(6):
+        mujoco.mj_step1(model, data)
+        mujoco.mj_step2(model, data)
+    rows = sections()
+    assert loops()["sim"]["steps"] == rows["sim/mj_step1/position"]["calls"] == 6
+    assert rows["sim/mj_step2/constraints"]["total_s"] == pytest.approx(timers(data)["constraints"], abs=1e-7)
+
+
+def case_mj_forward_is_no_part_of_mj_step():
+    model, data = scene()
+    mujoco.mj_forward(model, data)
+    readings = []
+    for _ in range(4):
+        before = timers(data)
+        mujoco.mj_step(model, data)
+        readings.append({path: now - before[path] for path, now in timers(data).items()})
+        mujoco.mj_forward(model, data)
+    check_phases(*readings)
+    assert (totals()["sim/mj_forward"][0], "mj_forward" in totals()) == (4, False)
+
+
+def case_in_the_users_own_loop():
+    model, data = scene()
+    for _ in laptime.loop(range(3), "control"):
+        spend("policy", 1)
+        for _ in range(5):
+            mujoco.mj_step(model, data)
+    assert {name: (row["steps"], row["dt_s"]) for name, row in loops().items()} == {
+        "control": (3, pytest.approx(0.05))
+    }
+    check_phases(timers(data), under="control/mj_step")
+
+
+def case_inside_the_users_sections():
+    model, data = scene()
+    for _ in range(6):
+        spend("policy", 1)
+        with laptime.section("physics"):
+            mujoco.mj_step(model, data)
+    assert (loops()["sim"]["steps"], totals()["sim/physics/mj_step"][0]) == (5, 5)
+
+
+def case_rendering():
+    model, data = scene()
+    with mujoco.Renderer(model, 16, 16) as renderer:
+        for index in range(6):
+            mujoco.mj_step(model, data)
+            if index % 2 == 0:
+                renderer.update_scene(data)
+                assert renderer.render().shape == (16, 16, 3)
+    assert totals()["sim/render"][0] == totals()["sim/update scene"][0] == 3
+
+
+def case_the_explicit_function():
+    from laptime.integrations.mujoco import mj_step
+
+    model = mujoco.MjModel.from_xml_string(SCENE.format("Euler"))
+    data = mujoco.MjData(model)
+    mj_step(model, data)
+    check_phases(timers(data))
+    mujoco.mj_step(model, data)
+    assert loops()["sim"]["steps"] == 1
+
+
+def case_it_passes_for_mujocos_own():
+    original = mujoco.mj_step
+    model, _ = scene()
+    assert (mujoco.mj_step.__name__, mujoco.mj_step.__doc__) == ("mj_step", original.__doc__)
+    assert inspect.unwrap(mujoco.mj_step) is original
+    assert pickle.loads(pickle.dumps(mujoco.mj_step)) is mujoco.mj_step
+    with pytest.raises(TypeError, match="incompatible function arguments"):
+        mujoco.mj_step(model, None)
+    assert totals() == {}
+
+
+serve(globals())

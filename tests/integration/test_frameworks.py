@@ -1,0 +1,131 @@
+"""Programs that never mention laptime, on the real frameworks. The cases are in *_cases.py."""
+
+import sys
+
+import pytest
+from cases import cases_in, run_case, server
+from support import (
+    LAPTIME,
+    loops,
+    need_module,
+    record_script,
+    report,
+    run,
+    run_script,
+    sections,
+    warnings_in,
+    write_script,
+)
+
+FILES = {
+    "auto_torch_cases.py": ("torch", "accelerate"),
+    "auto_trainer_cases.py": ("lightning", "pytorch_lightning", "transformers", "accelerate"),
+    "auto_ignite_cases.py": ("ignite",),
+    "auto_mujoco_cases.py": ("mujoco",),
+    "stand_in_cases.py": ("ignite", "clean_loop_timer", "nerfstudio", "rich"),
+}
+
+
+@pytest.fixture(scope="module")
+def cases(request):
+    need_module(*FILES[request.param])
+    with server(request.param, MUJOCO_GL="osmesa", HF_HUB_OFFLINE="1") as process:
+        yield process
+
+
+@pytest.mark.parametrize(
+    ("cases", "name"),
+    [(file, name) for file in FILES for name in cases_in(file)],
+    indirect=["cases"],
+    scope="module",
+)
+def test_case(cases, name):
+    run_case(cases, name)
+
+
+TRAINING = """
+    import torch
+    from torch.utils.data import DataLoader, TensorDataset
+
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1))
+    optimizer = torch.optim.Adam(model.parameters())
+    loader = DataLoader(TensorDataset(torch.randn(40, 8)), 4, shuffle=True, num_workers=1)
+    for epoch in range(2):
+        for (x,) in loader:
+            optimizer.zero_grad()
+            loss = model(x).square().mean()
+            loss.backward()
+            optimizer.step()
+            print(loss.item().hex())
+"""
+
+
+def test_losses_are_the_same_with_and_without(tmp_path):
+    need_module("torch")
+    found = record_script(tmp_path, TRAINING)
+    document = report(tmp_path / "run")
+    assert loops(document)["train"]["steps"] == 20
+    rows = sections(document=document)
+    for name in ("data", "forward", "backward", "optimizer"):
+        assert rows[f"train/{name}"]["calls"] == 20
+    assert warnings_in(found.stderr) == []
+    assert sections("worker", document) == {}
+    assert loops(report(tmp_path / "run", "--step", 0))["train"]["steps"] == 1
+
+    plain = record_script(tmp_path, TRAINING, "--no-auto", "--overwrite")
+    assert report(tmp_path / "run")["sections"] == []
+    assert found.stdout == plain.stdout != ""
+
+
+SIMULATION = """
+    {}
+    import mujoco
+    model = mujoco.MjModel.from_xml_string("<mujoco/>")
+    data = mujoco.MjData(model)
+    for _ in range(7):
+        mujoco.mj_step(model, data)
+"""
+
+
+@pytest.mark.parametrize(
+    ("first_line", "variables", "is_found"),
+    [
+        ("import laptime; laptime.auto()", {}, True),
+        ("import mujoco, laptime; laptime.auto(); laptime.auto()", {}, True),
+        ("import laptime", {"LAPTIME_AUTO": "1"}, True),
+        ("import laptime.integrations.mujoco", {"LAPTIME_AUTO": "1"}, True),
+        ("import laptime.integrations.mujoco as ours; ours.install()", {}, True),
+        ("import laptime", {}, False),
+        ("import laptime; laptime.auto()", {"LAPTIME": "0"}, False),
+    ],
+)
+def test_switches(tmp_path, first_line, variables, is_found):
+    need_module("mujoco")
+    stderr = run_script(tmp_path, SIMULATION.format(first_line), env=variables).stderr
+    assert stderr.startswith("sim: 7 steps") if is_found else stderr == ""
+
+
+def test_a_job_with_no_framework_loads_nothing(tmp_path):
+    source = "import sys; print([name for name in sys.modules if 'laptime' in name])"
+    assert record_script(tmp_path, source).stdout == "[]\n"
+    source = "import sys, laptime; laptime.auto(); print('laptime.integrations' in sys.modules)"
+    assert run_script(tmp_path, source).stdout == "False\n"
+
+
+def test_an_integration_that_fails_steps_aside(tmp_path):
+    write_script(tmp_path, "answer = 42", "mujoco.py")
+    result = record_script(tmp_path, "import mujoco; print(mujoco.answer)")
+    assert result.stdout == "42\n"
+    (warning,) = warnings_in(result.stderr)
+    assert "could not set up support for mujoco" in warning
+
+
+def test_a_python_without_laptime_says_so(tmp_path):
+    write_script(tmp_path, "answer = 42", "mujoco.py")
+    script = write_script(tmp_path, "import mujoco; print(mujoco.answer)")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
+    result = run(LAPTIME, "run", "-o", tmp_path / "run", tmp_path / "bare/bin/python", script)
+    assert result.stdout == "42\n"
+    (warning,) = warnings_in(result.stderr)
+    assert "cannot import laptime, so mujoco's loops are not found" in warning
