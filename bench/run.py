@@ -18,6 +18,8 @@ BENCHMARKS = [
     "importing",
     "findings",
     "comparing",
+    "frameworks",
+    "ranks",
 ]
 
 

@@ -28,13 +28,17 @@ def evaluate(model: nn.Module, loader: DataLoader) -> float:
     return correct / len(loader.dataset)
 
 
-def main() -> None:
-    torch.manual_seed(0)
-    model = nn.Sequential(
+def make_model() -> nn.Module:
+    return nn.Sequential(
         *(nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(8, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Flatten(), nn.Linear(16 * 7 * 7, 4)),
     )
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    model = make_model()
     optimizer = torch.optim.Adam(model.parameters())
     train = DataLoader(Quadrants(2560), batch_size=32, shuffle=True, num_workers=1)
     test = DataLoader(Quadrants(512), batch_size=128)
