@@ -105,12 +105,17 @@ def report(run: Path, *options: object) -> tuple[dict, float, float]:
     """The document, the seconds that it took, and the peak megabytes."""
     start = time.perf_counter()
     command = [str(word) for word in (LAPTIME, "report", run, "--json", *options)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL) as reader,
+    ):
         peak = 0.0
         while reader.poll() is None:
             peak = max(peak, peak_megabytes(reader.pid))
             time.sleep(0.001)
-        return json.load(reader.stdout), time.perf_counter() - start, peak
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        return json.load(output), seconds, peak
 
 
 def peak_megabytes(pid: int) -> float:

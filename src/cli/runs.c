@@ -106,7 +106,6 @@ static int import(const char *path) {
 }
 
 bool open_run(struct recording *recording, const char *path, const struct selection *selection) {
-    raise_descriptor_limit(); /* a run of many hosts has many segments */
     progress_start();
     *recording = (struct recording){.show_progress = progress_show};
     bool loaded = recording_load(recording, path, selection);

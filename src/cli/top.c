@@ -189,7 +189,6 @@ static int run(const char *const *values, char **words) {
     screen.selection.skips_idle = values[OPTION_IDLE] ? 0 : roles;
     screen.selection.needs_gil = values[OPTION_GIL] != NULL;
     screen.top.full_filenames = values[LIVE_FULL_FILENAMES] != NULL;
-    raise_descriptor_limit();
     struct buffer error = {0};
     if (screen.is_terminal) {
         set_terminal(&screen, true);

@@ -76,10 +76,6 @@ static void ask_for_short_slices(void) {
     }
 }
 
-void raise_descriptor_limit(void) {
-    proc_allow_most_files();
-}
-
 void recorder_detach(const int *kept) {
     /* In a session of its own, it outlives a kill of the job's process group. It ends with the job,
      * so it ignores what a scheduler sends to every process, to warn of the end. */
@@ -93,5 +89,5 @@ void recorder_detach(const int *kept) {
     close_descriptors_except(kept);
     leave_pinned_cores();
     ask_for_short_slices();
-    raise_descriptor_limit();
+    proc_allow_most_files();
 }

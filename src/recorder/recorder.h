@@ -41,8 +41,6 @@ bool recorder_run(struct recorder *recorder);
 /* Leaves the job's session, pipes and cores, keeping only the descriptors listed up to a -1. */
 void recorder_detach(const int *kept);
 
-void raise_descriptor_limit(void);
-
 /* So that the ends of the job's pipes are the job's to close. Standard ones go to /dev/null. */
 void close_descriptors_except(const int *kept);
 
