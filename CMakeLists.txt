@@ -30,6 +30,7 @@ if(LAPTIME_SANITIZE)
   add_link_options(-fsanitize=${LAPTIME_SANITIZE})
 endif()
 
+include(cmake/nvidia_headers.cmake)
 add_subdirectory(src)
 
 if(SKBUILD)

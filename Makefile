@@ -12,7 +12,7 @@ C_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name
 C_VARIANTS := plain address thread
 PYTHON_VERSIONS := 3.10 3.11 3.12 3.13 3.14 3.15
 
-.PHONY: demo test test-c test-python test-core test-versions fuzz lint format bench bench-core \
+.PHONY: demo test test-c test-python test-core test-gpu test-versions fuzz lint format bench bench-core \
 	bench-versions install clean
 .SECONDARY:
 
@@ -27,6 +27,10 @@ test-python: install $(VENV)/has-test $(VENV)/has-bare-test
 # The tests that need no framework, on one interpreter, and on all that are supported.
 test-core: install $(VENV)/has-core-test
 	$(BIN)/python -m pytest -q tests/python
+
+# Needs an NVIDIA GPU.
+test-gpu: install $(VENV)/has-gpu-test
+	$(BIN)/python -m pytest -s tests/gpu
 
 test-versions: $(PYTHON_VERSIONS:%=on-python-%)
 
@@ -73,7 +77,8 @@ lint: install $(VENV)/has-lint $(BUILD)/c-plain/build.ninja
 	cmake --build $(BUILD)/c-plain
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- \
 		-std=c11 -D_GNU_SOURCE=1 $(foreach name,LAPTIME_BIN_FROM_LIB LAPTIME_LIB_FROM_BIN LAPTIME_WEB FIXTURES EXECUTABLES,-D$(name)=\"\") \
-		-Iinclude -Isrc -isystem $(BUILD)/cmocka/include -isystem \
+		-Iinclude -Isrc -isystem $(wildcard $(VENV)/lib/*/site-packages/nvidia/cu13/include) \
+		-isystem $(BUILD)/cmocka/include -isystem \
 		"$$(python -c "import sysconfig; print(sysconfig.get_path(\"include\"))")"' sh
 
 format: $(VENV)/has-lint

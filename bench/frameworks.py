@@ -8,8 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from recording import LAPTIME, median_change
 from results import Results
+
+from recording import LAPTIME, median_change
 
 JOB = Path(__file__).with_name("framework_job.py")
 LAUNCHERS = {

@@ -4,8 +4,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from recording import LAPTIME, report
 from results import Results, output_of
+
+from recording import LAPTIME, report
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import segment_format as segments

@@ -11,15 +11,16 @@ Python_add_library(_reader MODULE WITH_SOABI src/cpython/reader/module.c src/cpy
 target_link_libraries(_reader PRIVATE laptime_export)
 
 install(TARGETS _core _reader DESTINATION laptime)
-# One copy is for the PATH, and one is where the library can find it. Each has its agent.
+# One copy is for the PATH, and one is where the library can find it. Each has its agent,
+# and the library for programs that NVTX or CUDA brings it into. A process loads only the first.
 install(TARGETS laptime_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
 install(TARGETS laptime_cli DESTINATION laptime/bin)
 foreach(prefix ${SKBUILD_DATA_DIR} laptime)
-  install(TARGETS laptime-agent DESTINATION ${prefix}/lib/laptime)
+  install(TARGETS ${LAPTIME_MODULES} DESTINATION ${prefix}/lib/laptime)
   install(FILES src/agent/sitecustomize.py DESTINATION ${prefix}/lib/laptime)
+  install(TARGETS laptime LIBRARY DESTINATION ${prefix}/lib NAMELINK_SKIP)
 endforeach()
 install(FILES include/laptime.h DESTINATION laptime/include)
-install(TARGETS laptime LIBRARY DESTINATION laptime/lib NAMELINK_SKIP)
 
 # A wheel cannot hold a symbolic link, and a second copy of the library could become a second
 # probe. So what -llaptime finds is a linker script that names the real file.

@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-from . import _auto, _calls, _core, _exit_report, _ranks, _record
+from . import _auto, _calls, _core, _exit_report, _gpu, _ranks, _record
 from ._after_import import after_import
 
 
@@ -26,5 +26,6 @@ def install() -> None:
     _core.on_first_step(_before_first_step)
     after_import("torch._dynamo", _teach_torch_compiler)
     _calls.follow_recorder()
+    _gpu.install()
     if _core.flag_from_environment("LAPTIME_AUTO", False):
         _auto.auto()

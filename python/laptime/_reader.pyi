@@ -16,7 +16,7 @@ class Builder:
     def symbol(self, kind: int, name: bytes, file: bytes, first_line: int, /) -> int: ...
     def frame(self, parent: int, symbol: int, line: int, /) -> int: ...
     def name_thread(
-        self, thread: int, pid: int, thread_id: int, name: bytes, process_name: bytes, /
+        self, thread: int, pid: int, thread_id: int, name: bytes, process_name: bytes, rank: int, /
     ) -> None: ...
     def sample(self, thread: int, stack: int, time_ns: int, ns: int, /) -> None: ...
     def calls(
@@ -43,4 +43,19 @@ class Builder:
         /,
     ) -> None: ...
     def notice(self, text: str, /) -> None: ...
-    def finish(self, origin: str, period_ns: int, /) -> None: ...
+    def gpu_work(
+        self,
+        thread: int,
+        kind: int,
+        flags: int,
+        name: int,
+        device: int,
+        stream: int,
+        launch_ns: int,
+        launched_ns: int,
+        start_ns: int,
+        end_ns: int,
+        size: int,
+        /,
+    ) -> None: ...
+    def finish(self, origin: str, period_ns: int, world_size: int = 0, /) -> None: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import _calls, _core
+from . import _calls, _core, _gpu
 from ._profile import load
 
 TYPE_CHECKING = False
@@ -29,6 +29,7 @@ class Recording:
 
     def __init__(self, path: str | None, quiet: bool, outer_calls: str | None) -> None:
         self._outer_calls = outer_calls
+        self._outer_gpu = _gpu.requested()
         self.path = path
         self._quiet = quiet
         self._owner = os.getpid() if path else None
@@ -38,9 +39,11 @@ class Recording:
         if self._owner == os.getpid():
             self._owner = None
             _core.stop_counting()
+            _gpu.request([None] * len(self._outer_gpu))
             _core.stop_recording()
             share_address()
             _calls.request(self._outer_calls)
+            _gpu.request(self._outer_gpu)
             if self.path and not self._quiet:
                 print(load(self.path), file=sys.stderr)
 
@@ -60,6 +63,9 @@ def record(
     rate: float | None = None,
     native: bool = False,
     calls: bool | str = False,
+    gpu: str | None = None,
+    gpu_steps: str | None = None,
+    torch_steps: str | None = None,
     loop: str | None = None,
     quiet: bool = True,
 ) -> Recording:
@@ -79,6 +85,9 @@ def record(
         (b"--run-id", run_id),
         (b"--max-size", max_size),
         (b"--rate", rate),
+        (b"--gpu", gpu),
+        (b"--gpu-steps", gpu_steps),
+        (b"--torch-steps", torch_steps),
         (b"--loop", loop),
     ):
         if value is not None:
@@ -93,4 +102,7 @@ def record(
         return Recording(None, quiet, None)
     recording = Recording(text, quiet, _calls.requested())
     _calls.request(f"{steps}:{loop or ''}" if calls else None)
+    if gpu or gpu_steps or torch_steps:
+        traces = os.path.join(text, "profiler_traces")
+        _gpu.request([gpu, gpu_steps and f"{gpu_steps}:{loop or ''}", torch_steps, loop, traces])
     return recording

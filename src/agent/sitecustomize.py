@@ -43,7 +43,8 @@ class _FrameworkWatcher:
         return next((spec for spec in specs if spec), None)
 
 
-if os.environ.get("LAPTIME_AUTO") == "1" and sys.version_info[0] >= 3:
+_is_traced = "LAPTIME_GPU" in os.environ or "LAPTIME_TORCH_STEPS" in os.environ
+if (os.environ.get("LAPTIME_AUTO") == "1" or _is_traced) and sys.version_info[0] >= 3:
     sys.meta_path.insert(0, _FrameworkWatcher())
 
 # If there is no other, site takes this ImportError in silence.

@@ -80,3 +80,17 @@ void proc_allow_most_files(void) {
         setrlimit(RLIMIT_NOFILE, &files);
     }
 }
+
+bool proc_has_library(pid_t pid, const char *part_of_path) {
+    char line[512];
+    (void)snprintf(line, sizeof line, "/proc/%d/maps", pid);
+    FILE *maps = fopen(line, "re");
+    bool found = false;
+    while (maps && !found && fgets(line, sizeof line, maps)) {
+        found = strstr(line, part_of_path) != NULL;
+    }
+    if (maps) {
+        (void)fclose(maps);
+    }
+    return found;
+}

@@ -38,6 +38,8 @@ static inline bool proc_has_ended(const struct proc_status *status) {
     return (status->state == 'Z' || status->state == 'X') && status->threads <= 1;
 }
 
+bool proc_has_library(pid_t pid, const char *part_of_path);
+
 /* Raises this process's limit on open files as far as it may. */
 void proc_allow_most_files(void);
 

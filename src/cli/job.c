@@ -84,15 +84,21 @@ static void add_to_list(const char *name, const char *item, bool at_front) {
     buffer_free(&value);
 }
 
-/* Any Python loads it through sitecustomize. Only its timers need it in every program. */
-static void bring_agent(bool everywhere) {
+static bool find_agents_directory(char directory[PATH_MAX]) {
     struct buffer path = {0};
     add_own_directory(&path);
     buffer_add_text(&path, LAPTIME_LIB_FROM_BIN "/" AGENT_DIRECTORY);
+    bool exists = realpath(buffer_text(&path), directory) != NULL;
+    buffer_free(&path);
+    return exists;
+}
+
+/* Any Python loads it through sitecustomize. Only its timers need it in every program. */
+static void bring_agent(bool everywhere) {
+    struct buffer path = {0};
     char directory[PATH_MAX];
-    if (realpath(buffer_text(&path), directory) && !strchr(directory, ':')) {
+    if (find_agents_directory(directory) && !strchr(directory, ':')) {
         add_to_list("PYTHONPATH", directory, true);
-        buffer_truncate(&path, 0);
         buffer_printf(&path, "%s/" AGENT_FILE, directory);
         if (everywhere && !strchr(directory, ' ')) {
             add_to_list("LD_PRELOAD", buffer_text(&path), false);
@@ -120,7 +126,11 @@ pid_t start_job(char **command, const int gate[2], const struct record_plan *pla
     }
     if (is_recorded && plan->finds_loops) {
         setenv(AUTO_VARIABLE, plan->finds_loops, 1);
-        if (*plan->finds_loops == '1') {
+        char libraries[PATH_MAX];
+        set_gpu_variables(&plan->gpu, plan->recorder.directory,
+                          find_agents_directory(libraries) ? libraries : NULL,
+                          *plan->finds_loops == '1');
+        if (*plan->finds_loops == '1' || plan->gpu.mode || plan->gpu.torch_steps) {
             bring_agent(false);
         }
     }

@@ -29,6 +29,11 @@ const struct option_info record_options[] = {
     [OPTION_NATIVE] = {"--native", "-n", NULL, "sample C and C++ frames too"},
     [OPTION_CALLS] = {"--calls", NULL, "[=A:B]",
                       "count every Python call, or those of these steps"},
+    [OPTION_GPU] = {"--gpu", NULL, "MODE",
+                    "nvtx; or events or trace, which are not yet run on hardware"},
+    [OPTION_GPU_STEPS] = {"--gpu-steps", NULL, "A:B", "use that mode for these steps only"},
+    [OPTION_TORCH_STEPS] = {"--torch-steps", NULL, "LIST",
+                            "run torch.profiler in these steps, such as 12,17:blocking"},
     [OPTION_CALLS_LOOP] = {"--loop", NULL, "NAME", "whose steps those are"},
     [OPTION_NO_AUTO] = {"--no-auto", NULL, NULL, "leave PyTorch, MuJoCo and the rest untimed"},
     [OPTION_QUIET] = {"--quiet", "-q", NULL, "print no report"},
@@ -103,9 +108,10 @@ static void add_command(struct buffer *out, char *const *command) {
 static bool plan_calls(struct record_plan *plan, const char *const *values) {
     const char *steps = values[OPTION_CALLS] && *values[OPTION_CALLS] ? values[OPTION_CALLS] : ":";
     const char *loop = values[OPTION_CALLS_LOOP];
-    if (loop && strcmp(steps, ":") == 0) {
+    if (loop && strcmp(steps, ":") == 0 && !values[OPTION_GPU_STEPS] &&
+        !values[OPTION_TORCH_STEPS]) {
         buffer_add_text(&plan->directory,
-                        "a loop is named only along with the steps to count calls in");
+                        "a loop is named only along with the steps to count calls in, or to trace");
         return false;
     }
     if (values[OPTION_CALLS]) {
@@ -129,7 +135,10 @@ lap_error plan_recording(struct record_plan *plan, const char *const *values, ch
         buffer_add_text(&plan->directory, "the run's directory has an empty name");
         return LAP_ERROR_ARGUMENT;
     }
-    if (!plan_sampling(plan, values, address) || !plan_calls(plan, values)) {
+    plan->gpu = (struct gpu_options){values[OPTION_GPU], values[OPTION_GPU_STEPS],
+                                     values[OPTION_TORCH_STEPS], values[OPTION_CALLS_LOOP]};
+    if (!plan_sampling(plan, values, address) || !plan_calls(plan, values) ||
+        !check_gpu_options(&plan->gpu, &plan->directory)) {
         return LAP_ERROR_ARGUMENT;
     }
     if (values[OPTION_RUN_ID]) {

@@ -6,6 +6,7 @@
 #ifndef LAPTIME_CLI_RECORD_OPTIONS_H
 #define LAPTIME_CLI_RECORD_OPTIONS_H
 
+#include "cli/gpu_options.h"
 #include "cli/options.h"
 #include "recorder/recorder.h"
 #include "recorder/run_directory.h"
@@ -20,6 +21,9 @@ enum {
     OPTION_RATE,
     OPTION_NATIVE,
     OPTION_CALLS,
+    OPTION_GPU,
+    OPTION_GPU_STEPS,
+    OPTION_TORCH_STEPS,
     OPTION_CALLS_LOOP,
     OPTION_NO_AUTO,
     OPTION_QUIET,
@@ -32,9 +36,10 @@ struct record_plan {
     struct buffer directory;
     struct buffer job_id;
     struct buffer command;
-    struct buffer sampling; /* the value for SAMPLING_VARIABLE, or empty */
-    struct buffer calls;    /* the same for CALLS_VARIABLE */
+    struct buffer sampling;  /* the value for SAMPLING_VARIABLE, or empty */
+    struct buffer calls;     /* the same for CALLS_VARIABLE */
     const char *finds_loops; /* the same for AUTO_VARIABLE, or NULL */
+    struct gpu_options gpu;
     struct recorder_options recorder;
 };
 

@@ -4,8 +4,6 @@
 #include "base/channel.h"
 #include "base/environment.h"
 
-enum { DEEPEST_LOOPS = 16 };
-
 bool steps_are_watched;
 
 static struct counter counter = {.counts_builtins = true};
@@ -85,8 +83,8 @@ void follow_watched_steps(void) {
     if (wanted.loop && !pthread_equal(wanted.thread, pthread_self())) {
         return;
     }
-    struct open_step steps[DEEPEST_LOOPS];
-    bool counts = should_count(steps, probe.steps_open(steps, DEEPEST_LOOPS, wanted.name));
+    struct open_step steps[DEEPEST_WATCHED_LOOPS];
+    bool counts = should_count(steps, probe.steps_open(steps, DEEPEST_WATCHED_LOOPS, wanted.name));
     if (counts != is_hooked) {
         PyObject *exception[3];
         PyErr_Fetch(&exception[0], &exception[1], &exception[2]);

@@ -110,9 +110,17 @@ void counter_unhook_own_thread(struct counter *counter, PyObject *owner);
 extern HIDDEN bool steps_are_watched;
 void follow_watched_steps(void);
 
+/* gpu.c */
+enum { DEEPEST_WATCHED_LOOPS = 16 };
+extern HIDDEN bool steps_have_listener;
+void tell_step_listener(void);
+
 ALWAYS_INLINE void note_step_changed(void) {
     if (UNLIKELY(steps_are_watched)) {
         follow_watched_steps();
+    }
+    if (UNLIKELY(steps_have_listener)) {
+        tell_step_listener();
     }
 }
 

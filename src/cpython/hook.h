@@ -29,7 +29,8 @@ bool begin_found(const lap_name *name, enum work work);
 void end_found(const lap_name *name, enum ending ending);
 void note_first_found_step(void);
 
-/* Set while this thread is in a model, a backward pass or a loader: what it calls is part of that. */
+/* Set while this thread is in a model, a backward pass or a loader: what it calls is part of that.
+ */
 extern HIDDEN _Thread_local bool is_inside_torch_work;
 
 /* torch_calls.c: whether a loop that began now would be an evaluation. */

@@ -109,11 +109,14 @@ PyMODINIT_FUNC PyInit__core(void) {
     probe = *binding;
     probe.exit_report_take_over();
     PyObject *module = PyModule_Create(&definition);
-    if (module && !(tasks_init() && add_section_api(module) && add_step_api(module) &&
-                    add_pass_api(module) && add_timed_api(module) && add_value_api(module) &&
-                    add_profile_api(module) && add_record_api(module) && add_gc_api(module) &&
-                    add_call_counter_api(module) && add_call_recording_api(module) && add_found_api(module) && add_hook_api(module) && add_batches_api(module) && add_torch_call_api(module) && add_mujoco_call_api(module) &&
-                    PyModule_AddStringConstant(module, "version", LAP_VERSION) == 0)) {
+    if (module &&
+        !(tasks_init() && add_section_api(module) && add_step_api(module) && add_pass_api(module) &&
+          add_timed_api(module) && add_value_api(module) && add_profile_api(module) &&
+          add_record_api(module) && add_gc_api(module) && add_call_counter_api(module) &&
+          add_call_recording_api(module) && add_found_api(module) && add_hook_api(module) &&
+          add_gpu_api(module) && add_batches_api(module) && add_torch_call_api(module) &&
+          add_mujoco_call_api(module) &&
+          PyModule_AddStringConstant(module, "version", LAP_VERSION) == 0)) {
         Py_CLEAR(module);
     }
     return module;

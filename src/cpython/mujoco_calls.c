@@ -24,8 +24,8 @@ static bool learn_phase(PyObject *item, struct phase *phase) {
     if (!PyArg_ParseTuple(item, "nO!", &offset, &PyTuple_Type, &path)) {
         return false;
     }
-    *phase = (struct phase){(size_t)offset, MIN_OF((size_t)PyTuple_GET_SIZE(path), DEEPEST_PHASE),
-                            {0}};
+    *phase =
+        (struct phase){(size_t)offset, MIN_OF((size_t)PyTuple_GET_SIZE(path), DEEPEST_PHASE), {0}};
     for (size_t i = 0; i < phase->depth; i++) {
         if (!(phase->path[i] = name_of(PyTuple_GET_ITEM(path, (Py_ssize_t)i)))) {
             return false;

@@ -45,6 +45,42 @@ static void add_counter(struct timeline *timeline, const struct track *track,
     }
 }
 
+/* An arrow must begin in a slice, so each launch gets one, on a track beside its thread's. */
+static void add_arrow(struct timeline *timeline, const struct track *on_device,
+                      const struct gpu_work *work, uint64_t start) {
+    struct buffer *out = &timeline->export->out;
+    struct track stream = *on_device;
+    struct read_sample launcher = stream.owner;
+    launcher.sample.seen.thread_id = work->launcher;
+    struct track *host = track_of(timeline, &launcher, LAUNCH_LANE);
+    if (!host) {
+        return;
+    }
+    uint64_t launch = work->launch + stream_offset(timeline->export->recording, launcher.stream);
+    if (work->sum.flags & GPU_FIRST_OF_GRAPH || !(work->sum.flags & GPU_OF_GRAPH)) {
+        const char *name = work->sum.flags & GPU_OF_GRAPH ? "graph launch" : "launch";
+        begin_event(timeline, host, 'X', name, strlen(name));
+        put_time(out, "ts", launch);
+        put_time(out, "dur", MAX_OF((uint64_t)work->sum.figures[FIGURE_HOST_NS], 1));
+        buffer_add_text(out, ",\"cat\":\"launch\"}");
+    }
+    timeline->launches++;
+    for (int ends = 0; ends < 2; ends++) {
+        begin_event(timeline, ends ? &stream : host, ends ? 'f' : 's', "launch", strlen("launch"));
+        put_time(out, "ts", ends ? start : launch);
+        buffer_printf(out, ",\"cat\":\"launch\",\"id\":%" PRIu64 "%s}", timeline->launches,
+                      ends ? ",\"bp\":\"e\"" : "");
+    }
+    export_flush(timeline->export);
+}
+
+static const char *category_of(const struct track *track, const struct slice *slice) {
+    if (track->lane >= STREAM_LANE) {
+        return track->lane == STREAM_LANE ? "gpu" : "operator";
+    }
+    return slice->is_step ? "step" : "section";
+}
+
 /* Sampled frames often share both their ends, and only a begin and an end keep their order. */
 static void add_edge(struct timeline *timeline, const struct track *track,
                      const struct slice *slice, bool opens) {
@@ -66,7 +102,7 @@ static void add_edge(struct timeline *timeline, const struct track *track,
         buffer_printf(out, symbol->line ? ",\"line\":%u}}" : "}}", symbol->line);
     } else {
         put_time(out, "dur", slice->end - slice->start);
-        buffer_printf(out, ",\"cat\":\"%s\"", slice->is_step ? "step" : "section");
+        buffer_printf(out, ",\"cat\":\"%s\"", category_of(track, slice));
         buffer_printf(out, slice->step == NO_STEP ? "}" : ",\"args\":{\"step\":%" PRId64 "}}",
                       slice->step);
     }
@@ -98,7 +134,7 @@ static void add_names(struct timeline *timeline, const struct track *track) {
 }
 
 void write_chrome_trace(struct export *export) {
-    struct timeline timeline = {.export = export, .point = add_counter};
+    struct timeline timeline = {.export = export, .point = add_counter, .launch = add_arrow};
     buffer_add_text(&export->out, "[");
     timeline_read(&timeline);
     if (timeline.tracks.count == 0 && !export->may_be_empty) {

@@ -73,7 +73,8 @@ static void add_evented(struct timeline *timeline, struct track *track) {
                   track->owner.process ? track->owner.process->record.info.pid : 0,
                   track->owner.sample.seen.thread_id);
     add_track_name(&title, timeline, track);
-    buffer_add_text(&title, track->lane == SAMPLE_LANE ? "\"" : "\" sections");
+    buffer_add_text(
+        &title, track->lane == SAMPLE_LANE || track->lane >= STREAM_LANE ? "\"" : "\" sections");
     buffer_add_text(out, "\n{\"type\":\"evented\",\"unit\":\"nanoseconds\",\"name\":");
     add_json_string(out, title.bytes, title.length);
     buffer_free_scratch(&title, out);

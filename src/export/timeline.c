@@ -94,6 +94,7 @@ void timeline_read(struct timeline *timeline) {
     struct export *export = timeline->export;
     timeline->spool.file = open_scratch_file();
     timeline_read_sections(timeline);
+    timeline_read_gpu(timeline);
     if (export->source == SOURCE_SAMPLES) {
         read_stacks(export, add_sample, timeline, false);
     }
@@ -143,6 +144,11 @@ void add_track_name(struct buffer *out, const struct timeline *timeline,
     const struct sighting *seen = &track->owner.sample.seen;
     const struct process_info *info =
         track->owner.process ? &track->owner.process->record.info : NULL;
+    if (track->lane == STREAM_LANE) {
+        buffer_printf(out, "GPU %u stream %u", seen->thread_id >> STREAM_BITS,
+                      seen->thread_id % (1 << STREAM_BITS));
+        return;
+    }
     const struct track *sampled = find_track(timeline, &track->owner, SAMPLE_LANE);
     uint32_t named = sampled ? sampled->owner.sample.seen.owner : 0;
     if (named) {
@@ -151,7 +157,9 @@ void add_track_name(struct buffer *out, const struct timeline *timeline,
         buffer_printf(out, info && info->pid == seen->thread_id ? "MainThread" : "thread %u",
                       seen->thread_id);
     }
-    if (track->lane > 1) {
+    if (track->lane > STREAM_LANE) {
+        buffer_add_text(out, track->lane == OPERATOR_LANE ? " (operators)" : " (launches)");
+    } else if (track->lane > 1) {
         buffer_printf(out, " (overlapping %u)", track->lane - 1);
     } else if (track->lane == SAMPLE_LANE && info &&
                track->owner.process->snapshot.paths.count > 1) {

@@ -9,7 +9,10 @@
 #include "export/export.h"
 #include "export/spool.h"
 
-enum { SAMPLE_LANE = 0, MOST_LANES = 200 };
+enum { SAMPLE_LANE = 0, MOST_LANES = 200, STREAM_LANE, OPERATOR_LANE, LAUNCH_LANE };
+
+/* A stream's track has its device and its number in place of a thread's id. */
+enum { STREAM_BITS = 16 };
 
 struct track {
     struct read_sample owner; /* its stream, process and thread */
@@ -38,6 +41,10 @@ struct timeline {
     /* For what has a moment and a value, but no length. May be NULL. */
     void (*point)(struct timeline *timeline, const struct track *track, const struct buffer *name,
                   uint64_t time, double value);
+    /* For each piece of GPU work, with its start on that track. May be NULL. */
+    void (*launch)(struct timeline *timeline, const struct track *track,
+                   const struct gpu_work *work, uint64_t start);
+    uint64_t launches;
 };
 
 /* NULL when memory runs out. Tracks may move. */
@@ -45,8 +52,9 @@ struct track *track_of(struct timeline *timeline, const struct read_sample *owne
 
 void timeline_read(struct timeline *timeline);
 
-/* For timeline_sections.c, which does that part. */
+/* For timeline_sections.c and timeline_gpu.c, which do those parts. */
 void timeline_read_sections(struct timeline *timeline);
+void timeline_read_gpu(struct timeline *timeline);
 void track_push(struct timeline *timeline, struct track *track, struct slice slice);
 uint64_t stream_offset(const struct recording *recording, const struct stream *stream);
 

@@ -126,6 +126,12 @@ void find_hotspots(struct analysis *analysis);
 void find_between_steps(struct analysis *analysis);
 void find_memory_growth(struct analysis *analysis);
 void find_straggling(struct analysis *analysis);
+void find_gpu_trouble(struct analysis *analysis);
+
+/* gpu.c. Steps that ran under torch.profiler are explained before any rule runs. */
+void find_gpu_trouble_without_loop(struct findings *findings);
+void excuse_profiled_steps(struct analysis *analysis);
+bool was_profiled(const struct analysis *analysis, int64_t step);
 
 /* spike.c: one step as a spike, however small. */
 struct finding describe_step(const struct analysis *analysis, size_t row, const double *excess);

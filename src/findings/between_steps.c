@@ -47,7 +47,9 @@ static uint32_t section_between(const struct analysis *analysis, double seconds)
 void find_between_steps(struct analysis *analysis) {
     const struct profile_loop *loop = analysis->loop;
     struct finding finding = new_finding(analysis, FINDING_BETWEEN_STEPS);
-    finding.cost_s = loop->between_s > 0 ? loop->between_s - time_in_other_loops(analysis) : 0;
+    finding.cost_s = loop->between_s > 0 ? loop->between_s - time_in_other_loops(analysis) -
+                                               analysis->profile->gpu.all.pause_s
+                                         : 0;
     finding.share = finding.cost_s / (loop->total_s + loop->between_s);
     /* Within another loop, that time is the outer one's, and is shown there. */
     if (analysis->profile->nodes.items[analysis->node].enclosing_loop != NO_NODE ||

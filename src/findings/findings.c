@@ -7,7 +7,8 @@ static const double OF_LARGEST = 0.25;
 struct finding new_finding(const struct analysis *analysis, enum finding_kind kind) {
     return (struct finding){.kind = kind,
                             .loop = analysis->node,
-.rank = NO_RANK, .slow_s = NAN,
+                            .rank = NO_RANK,
+                            .slow_s = NAN,
                             .usual_s = analysis->typical.seconds,
                             .others_running = NAN};
 }
@@ -68,7 +69,8 @@ static void note_slowest(struct analysis *analysis) {
     ARRAY_EACH (step, history->steps) {
         slowest = step->seconds > slowest->seconds ? step : slowest;
     }
-    if (history->steps.count == 0 || analysis->loop->step_count < 2) {
+    if (history->steps.count == 0 || analysis->loop->step_count < 2 ||
+        was_profiled(analysis, slowest->number)) {
         return;
     }
     ARRAY_EACH (finding, analysis->findings->list) {
@@ -91,7 +93,9 @@ static void note_slowest(struct analysis *analysis) {
 static void analyse(struct analysis *analysis) {
     static void (*const rules[])(struct analysis *) = {
         find_periodic,    find_warmup,     find_spikes,   find_drift,         find_gc,
-        find_input_bound, find_contention, find_hotspots, find_between_steps, find_memory_growth, find_straggling};
+        find_input_bound, find_contention, find_hotspots, find_between_steps, find_memory_growth,
+        find_straggling,  find_gpu_trouble};
+    excuse_profiled_steps(analysis);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         rules[i](analysis);
     }
@@ -135,6 +139,9 @@ static struct findings findings_of_run(const struct folding *folding) {
         analysis_free(analysis);
     }
     free(analysis);
+    if (findings.loops == 0) {
+        find_gpu_trouble_without_loop(&findings);
+    }
     ARRAY_SORT(findings.list, costliest_first);
     return findings;
 }

@@ -20,6 +20,10 @@ enum finding_kind {
     FINDING_CONTENTION,
     FINDING_MEMORY_GROWTH,
     FINDING_STRAGGLER,
+    FINDING_GPU_WAIT,
+    FINDING_LAUNCH_BOUND,
+    FINDING_GPU_IDLE,
+    FINDING_COPY_BOUND,
     FINDING_KINDS,
 };
 
@@ -59,8 +63,8 @@ struct culprit {
 
 struct finding {
     enum finding_kind kind;
-    uint32_t loop;
-    int rank; /* that the others waited for, or NO_RANK */
+    uint32_t loop; /* NO_NODE for one on the GPU, in a run with none */
+    int rank;      /* that the others waited for, or NO_RANK */
     struct place place;
     struct culprit culprit;
     enum cause cause;
@@ -79,7 +83,8 @@ struct finding {
     bool is_own_load;      /* contention for cores */
     enum role other_role;  /* that the culprit is of, in input_bound and contention */
     double others_running; /* input_bound: the share of their time; NaN with no such role */
-    double region_share;   /* hotspot: of its place */
+    double region_share;   /* hotspot: of its place. gpu_wait: the launcher's, of the work */
+    uint32_t launcher;     /* gpu_wait */
     double bytes_from;     /* memory_growth, as is the next */
     double bytes_to;
 };

@@ -22,7 +22,8 @@ static double excess_in(const struct profile *profile, uint32_t loop, const stru
     return seconds_of(ns) - own_seconds_in_rank(profile, node, step->rank_index) / (double)steps;
 }
 
-/* A slow step may only have waited for another rank's, or for the end of that rank's step before. */
+/* A slow step may only have waited for another rank's, or for the end of that rank's step before.
+ */
 static void follow_to_other_rank(const struct analysis *analysis, struct finding *finding) {
     const struct profile *profile = analysis->profile;
     uint32_t waiting = finding->place.node;
@@ -90,11 +91,12 @@ void find_straggling(struct analysis *analysis) {
         if (is_own && has_steps) {
             follow_to_other_rank(analysis, finding);
         }
-        bool is_explained = straggler->lag_s > 0 &&
-                            (finding->kind == FINDING_HOTSPOT || finding->kind == FINDING_INPUT_BOUND) &&
-                            (finding->place.node == straggler->waiting ||
-                             (finding->place.node == straggler->late &&
-                              finding->place.seconds < 2 * straggler->lag_s));
+        bool is_explained =
+            straggler->lag_s > 0 &&
+            (finding->kind == FINDING_HOTSPOT || finding->kind == FINDING_INPUT_BOUND) &&
+            (finding->place.node == straggler->waiting ||
+             (finding->place.node == straggler->late &&
+              finding->place.seconds < 2 * straggler->lag_s));
         if (!is_own || !is_explained) {
             analysis->findings->list.items[kept++] = *finding;
         }

@@ -6,6 +6,7 @@
 #ifndef LAPTIME_LIBRARY_BINDING_H
 #define LAPTIME_LIBRARY_BINDING_H
 
+#include "gpu/gpu.h"
 #include "library/live_profile.h"
 #include "library/record.h"
 #include "library/reports.h"
@@ -36,21 +37,29 @@
     X(call_finish)                                                                                 \
     X(duration_add)                                                                                \
     X(counter_add)                                                                                 \
-    X(feed_open) \
-    X(feed_prepare) \
-    X(feed_ask) \
-    X(feed_confirm) \
-    X(feed_missed) \
-    X(feed_close) \
-    X(feeds_group_batches) \
-    X(feeds_finish_step) \
-    X(found_begin) \
-    X(found_end) \
-    X(found_end_steps) \
-    X(found_update) \
-    X(found_advance) \
-    X(found_note_optimizer) \
-    X(process_announce_rank) \
+    X(feed_open)                                                                                   \
+    X(feed_prepare)                                                                                \
+    X(feed_ask)                                                                                    \
+    X(feed_confirm)                                                                                \
+    X(feed_missed)                                                                                 \
+    X(feed_close)                                                                                  \
+    X(feeds_group_batches)                                                                         \
+    X(feeds_finish_step)                                                                           \
+    X(found_begin)                                                                                 \
+    X(found_end)                                                                                   \
+    X(found_end_steps)                                                                             \
+    X(found_update)                                                                                \
+    X(found_advance)                                                                               \
+    X(found_note_optimizer)                                                                        \
+    X(process_announce_rank)                                                                       \
+    X(gpu_follow_environment)                                                                      \
+    X(gpu_note_cuda_starts)                                                                        \
+    X(gpu_give_way)                                                                                \
+    X(foreign_trace_begin)                                                                         \
+    X(foreign_trace_end)                                                                           \
+    X(foreign_trace_add)                                                                           \
+    X(foreign_trace_now)                                                                           \
+    X(foreign_trace_excuse)                                                                        \
     X(task_create)                                                                                 \
     X(task_retire)                                                                                 \
     X(task_switch)                                                                                 \

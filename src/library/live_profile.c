@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "gpu/gpu.h"
 #include "probe/arena.h"
 #include "probe/controls.h"
 #include "probe/process.h"
@@ -39,6 +40,7 @@ struct profile *live_profile(void) {
     if (profile && snapshot_read_arena(&snapshot, arena.base, arena.size, VIEW_STATS) &&
         add_this_process(profile, &snapshot)) {
         profile->wall_s = seconds_of((double)wall_ns);
+        profile->gpu.is_unmeasured = gpu_is_unmeasured();
         profile_finish(profile);
     } else {
         profile_free(profile);

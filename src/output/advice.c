@@ -79,6 +79,16 @@ static const char *advice_for(const struct profile *profile, const struct findin
         return GC_ADVICE;
     case FINDING_CONTENTION:
         return for_contention(finding);
+    case FINDING_GPU_WAIT:
+        return "Speed up what was launched, not this line. If the result can wait, as a logged "
+               "loss can, read it less often.";
+    case FINDING_LAUNCH_BOUND:
+        return "Use larger batches, fuse kernels with torch.compile, or replay them as a CUDA "
+               "graph.";
+    case FINDING_GPU_IDLE:
+        return "Overlap that with the GPU's work: prepare ahead in workers, and synchronise less.";
+    case FINDING_COPY_BOUND:
+        return "Keep the data on the device, or copy from pinned memory on a stream of its own.";
     case FINDING_STRAGGLER:
         return "Even out that work across the ranks, or check that rank's host and its data.";
     default:

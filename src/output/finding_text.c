@@ -50,16 +50,19 @@ static void say_share(const struct writer *writer, const char *before) {
     say(writer, before);
     add_share(writer->out, writer->finding->share);
     say(writer, " of ");
-    say_loop(writer, "the loop");
+    say_loop(writer, writer->loop ? "the loop" : "the time");
 }
 
 static void say_place(const struct writer *writer) {
     struct place place = writer->finding->place;
-    if (place.node == writer->finding->loop) {
+    if (place.node == writer->finding->loop && writer->loop) {
         say(writer, " outside any section");
     } else if (place.node != NO_NODE) {
         say(writer, " in ");
-        profile_add_path(writer->out, writer->profile, writer->finding->loop, place.node);
+        profile_add_path(writer->out, writer->profile,
+                         writer->loop ? writer->finding->loop
+                                      : writer->profile->nodes.items[place.node].root,
+                         place.node);
         say(writer, place.untracked ? "/[untracked]" : "");
     }
 }
@@ -292,6 +295,51 @@ static void say_straggler(const struct writer *writer) {
     say_share(writer, ": ");
 }
 
+static void say_each_step(const struct writer *writer, const char *before, double seconds) {
+    say_duration(writer, before, seconds);
+    say(writer, writer->loop ? " a step" : "");
+}
+
+static void say_gpu_wait(const struct writer *writer) {
+    const struct finding *finding = writer->finding;
+    say_each_step(writer, "The host only waits for the GPU, for ", finding->place.seconds);
+    say_place(writer);
+    say_function(writer, ", in ");
+    say_share(writer, ": ");
+    say(writer, ". The work was launched elsewhere, ");
+    add_share(writer->out, finding->region_share);
+    say(writer, " of it by ");
+    say_path(writer, finding->launcher);
+}
+
+static void say_launch_bound(const struct writer *writer) {
+    const struct finding *finding = writer->finding;
+    say_share(writer, "The GPU is idle for ");
+    buffer_printf(writer->out, ", since its kernels are shorter than launching them: %" PRIu64 "%s",
+                  finding->step_count, writer->loop ? " a step" : "");
+    say_duration(writer, ", of ", finding->usual_s);
+    say(writer, finding->place.node ? " on average, the most of them" : " on average");
+    say_place(writer);
+}
+
+static void say_gpu_idle(const struct writer *writer) {
+    const struct finding *finding = writer->finding;
+    say_share(writer, "The GPU is idle for ");
+    if (finding->place.node) {
+        say_each_step(writer, ". The host gives it nothing to do for ", finding->slow_s);
+        say_place(writer);
+        say_function(writer, ", in ");
+    }
+}
+
+static void say_copy_bound(const struct writer *writer) {
+    say_each_step(writer, "The GPU copies memory for ", writer->finding->place.seconds);
+    say_share(writer, ": ");
+    say(writer, writer->finding->place.node ? ". The largest part is launched" : "");
+    say_place(writer);
+    say_function(writer, ", in ");
+}
+
 static const struct {
     const char *name;
     void (*say)(const struct writer *writer);
@@ -307,6 +355,10 @@ static const struct {
     [FINDING_CONTENTION] = {"contention", say_contention},
     [FINDING_MEMORY_GROWTH] = {"memory_growth", say_memory_growth},
     [FINDING_STRAGGLER] = {"straggler", say_straggler},
+    [FINDING_GPU_WAIT] = {"gpu_wait", say_gpu_wait},
+    [FINDING_LAUNCH_BOUND] = {"launch_bound", say_launch_bound},
+    [FINDING_GPU_IDLE] = {"gpu_idle", say_gpu_idle},
+    [FINDING_COPY_BOUND] = {"copy_bound", say_copy_bound},
 };
 
 const char *finding_kind_name(enum finding_kind kind) { return kinds[kind].name; }

@@ -68,7 +68,8 @@ static void describe_ranks(const struct sentence_sink *sink, const struct profil
             const struct process_end *end = &process->end;
             bool was_cut = end->state == END_UNKNOWN && end->path.length > 0;
             if (!is_one_of_ranks(profile, process) || (end->signal == SIGTERM) != were_stopped ||
-                !(was_cut || end->state == END_KILLED || (end->state == END_EXITED && end->code > 0)) ||
+                !(was_cut || end->state == END_KILLED ||
+                  (end->state == END_EXITED && end->code > 0)) ||
                 named++ >= MOST_NAMED) {
                 continue;
             }

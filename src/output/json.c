@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "output/by_rank.h"
+#include "output/gpu.h"
 #include "output/json_writer.h"
 #include "output/labels.h"
 #include "output/output.h"
@@ -115,6 +116,7 @@ static void add_section(struct buffer *out, const struct profile *profile, uint3
     json_seconds(out, "self_s", seconds_of((double)node->self_ns));
     json_seconds(out, "last_s", node->last_s);
     put_distribution(out, &node->call_time);
+    json_section_gpu(out, profile, index);
     json_rank_spread(out, node);
     buffer_add_text(out, "}");
 }
@@ -225,8 +227,10 @@ void output_json(struct buffer *out, const struct profile *profile) {
         add_function(out, &profile->sampled.stacks, function, is_counted,
                      !is_counted && profile->source.origin.length == 0);
     }
+    json_operators(out, profile);
     buffer_add_text(out, "]");
     put_findings(out, &folding);
-    buffer_add_text(out, ",\n \"gpu\": null}\n");
+    json_gpu(out, profile);
+    buffer_add_text(out, "}\n");
     free(folding.frames);
 }

@@ -39,6 +39,9 @@ static void add_finding(struct buffer *out, const struct findings *findings,
     json_text(out, "cause", causes[finding->cause]);
     json_integer(out, "period", finding->period, finding->period > 0);
     json_integer(out, "rank", finding->rank, finding->rank != NO_RANK);
+    if (finding->kind == FINDING_GPU_WAIT) {
+        json_path(out, "launched_by", profile, finding->launcher);
+    }
     json_seconds(out, "cost_s", finding->cost_s);
     json_seconds(out, "share", finding->share);
     struct buffer text = {0};

@@ -84,7 +84,7 @@ static void say_loop_notes(struct writer *writer, uint32_t index) {
                               .share = node->loop->between_s /
                                        (node->loop->total_s + node->loop->between_s)};
     if (between.share >= NOTABLE_BETWEEN && writer->findings->loops == 1 &&
-        writer->findings->profile == writer->profile &&
+        writer->profile->gpu.profiled.count == 0 && writer->findings->profile == writer->profile &&
         !has_finding(writer, index, FINDING_BETWEEN_STEPS)) {
         add_finding_text(&writer->text, writer->findings, &between);
         say(writer, SENTENCE_NOTE);
@@ -111,6 +111,12 @@ static void say_findings(struct writer *writer) {
         say(writer, SENTENCE_NOTE);
     }
     buffer_free_scratch(&caveats, &writer->text);
+}
+
+void describe_findings(const struct sentence_sink *sink, const struct findings *findings) {
+    struct writer writer = {.sink = sink, .profile = findings->profile, .findings = findings};
+    say_findings(&writer);
+    buffer_free_scratch(&writer.text, sink->out);
 }
 
 static void say_notes(struct writer *writer, uint32_t index) {

@@ -21,6 +21,9 @@ struct sentence_sink {
 void describe_block(const struct sentence_sink *sink, const struct table *table,
                     const struct table_block *block, const struct findings *findings);
 
+/* For a profile with no block. */
+void describe_findings(const struct sentence_sink *sink, const struct findings *findings);
+
 /* Headlines on how a recorded job ended, and on all that its recording lacks. */
 void describe_job(const struct sentence_sink *sink, const struct profile *profile);
 

@@ -6,6 +6,7 @@
 #include "base/unicode.h"
 #include "output/by_rank.h"
 #include "output/changes.h"
+#include "output/gpu.h"
 #include "output/grid.h"
 #include "output/output.h"
 #include "output/sampled.h"
@@ -93,6 +94,11 @@ static void add_blocks(struct buffer *out, const struct folding *folding, size_t
         table_print_block(out, &table, block, SUMMARY_COLUMNS, width);
         add_rank_table(out, &table, block, width);
     }
+    if (table.blocks.count == 0 && findings.list.count > 0) {
+        enum sentence_kind previous_kind = SENTENCE_HEADLINE;
+        describe_findings(&(struct page){{out, write_sentence, width}, &previous_kind}.sink,
+                          &findings);
+    }
     findings_free(&findings, out);
     table_free(&table, out);
     if (folding->profile->nodes.items[COUNTER_ROOT].first_child != NO_NODE) {
@@ -111,6 +117,7 @@ static void add_report(struct buffer *out, const struct profile *profile, size_t
     /* An imported file's samples are only its calls over again. */
     bool shows_samples = profile->source.origin.length == 0 || profile->sampled.called.count == 0;
     describe_job(&plain.sink, profile);
+    describe_gpu_caveats(&plain.sink, profile);
     size_t start = text.length;
     if (lists_functions && profile->sampled.called.count > 0) {
         add_called_functions(&text, profile, SIZE_MAX, width);
@@ -118,6 +125,7 @@ static void add_report(struct buffer *out, const struct profile *profile, size_t
         add_all_functions(&text, profile, width);
     } else {
         add_blocks(&text, &folding, width);
+        add_gpu_report(&plain.sink, profile);
         if (shows_samples) {
             add_hot_tables(&text, &folding, width);
         }

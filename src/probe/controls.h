@@ -22,6 +22,7 @@ struct controls {
     atomic_bool disabled;
     atomic_bool recording;
     atomic_bool forked;
+    atomic_bool observed;
     _Atomic uint32_t generation; /* counts forks */
     struct view_controls views[VIEW_COUNT];
 };

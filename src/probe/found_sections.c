@@ -60,8 +60,9 @@ bool found_begin(const lap_name *name, enum work work) {
         note_in_journal(thread, work);
     }
     if (finder->journal.stack) {
-        bool is_new = !journal_has_open(&finder->journal, name) &&
-                      (finder->journal.feed.is_framework || !open_in_this_step(thread->stack, name));
+        bool is_new =
+            !journal_has_open(&finder->journal, name) &&
+            (finder->journal.feed.is_framework || !open_in_this_step(thread->stack, name));
         if (is_new) {
             journal_begin(thread, name);
         }

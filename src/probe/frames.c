@@ -51,7 +51,8 @@ struct frame *frame_push_any(struct thread *thread, const lap_name *name, enum p
     if (folds_into(parent, name, kind)) {
         /* The user's section and an integration's, for one thing, are one call. */
         bool is_twin = (stack->top->traits & OPENER_MASK) == BY_FOUND && parent->name == name;
-        return frame_place(thread, name, parent, opener | (is_twin ? FRAME_INERT : FRAME_FOLDED), now);
+        return frame_place(thread, name, parent, opener | (is_twin ? FRAME_INERT : FRAME_FOLDED),
+                           now);
     }
     struct node *node = node_child(&thread->nodes, parent->path, name, kind);
     return frame_place(thread, name, node ? node : parent, node ? opener : opener | FRAME_INERT,
@@ -161,6 +162,9 @@ static void leave_step(struct thread *thread, struct frame *frame, uint64_t now,
 
 void frame_pop(struct thread *thread, struct stack *stack, uint64_t now, enum ending ending) {
     struct frame *frame = stack->top;
+    if (UNLIKELY(frame->traits & FRAME_OBSERVED)) {
+        now = observe_end(thread, frame, ending, now);
+    }
     if (ending == END_PAUSED && !(frame->traits & FRAME_RESUMED)) {
         frame->history = (struct history){.home = frame->node->path,
                                           .began_folded = frame->traits & FRAME_FOLDED,

@@ -9,6 +9,7 @@
 #define LAPTIME_PROBE_FRAMES_H
 
 #include "probe/events.h"
+#include "probe/observer.h"
 #include "probe/rows.h"
 #include "probe/steps.h"
 
@@ -147,7 +148,12 @@ bool frame_pop_if_usual(struct thread *thread, uint64_t now);
 ALWAYS_INLINE struct frame *frame_push(struct thread *thread, const lap_name *name,
                                        enum path_kind kind, enum opener opener, uint64_t now) {
     struct frame *frame = frame_push_usual(thread, name, kind, opener, now);
-    return LIKELY(frame) ? frame : frame_push_any(thread, name, kind, opener, now);
+    frame = LIKELY(frame) ? frame : frame_push_any(thread, name, kind, opener, now);
+    /* A step is observed once it has its number. */
+    if (kind != PATH_LOOP) {
+        observe_if_wanted(thread);
+    }
+    return frame;
 }
 
 #endif

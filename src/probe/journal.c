@@ -83,8 +83,8 @@ static size_t skip_seam(const struct journal *journal, size_t at) {
     const struct journal_entry *end = &journal->entries[at];
     size_t next = at + 1;
     next += next < journal->count && journal->entries[next].kind == ENTRY_ASK;
-    bool is_seam = end->kind == ENTRY_END && end->ending == END_UNCOUNTED && next < journal->count &&
-                   journal->entries[next].kind == ENTRY_BEGIN &&
+    bool is_seam = end->kind == ENTRY_END && end->ending == END_UNCOUNTED &&
+                   next < journal->count && journal->entries[next].kind == ENTRY_BEGIN &&
                    journal->entries[next].name == end->name;
     return is_seam ? next : at;
 }
@@ -164,9 +164,10 @@ void journal_enter_as(struct thread *thread, const lap_name *name, bool asks_are
     finder->watched_loop = NULL;
     struct found_step found = {feed->is_framework ? FOUND_FRAMEWORK : FOUND_LOADER, feed->id,
                                journal->helper, .is_confirmed = journal->confirmed > 0};
-    replay(thread,
-           found_step_open(thread, name, is_grouped ? finder->group_start : feed->start, found, start),
-           asks_are_steps && !is_grouped);
+    replay(
+        thread,
+        found_step_open(thread, name, is_grouped ? finder->group_start : feed->start, found, start),
+        asks_are_steps && !is_grouped);
 }
 
 void journal_guess(struct thread *thread) {
@@ -179,8 +180,9 @@ void journal_guess(struct thread *thread) {
 /* One batch alone is a look at the data, and another thread only reads ahead for the real loop. */
 void journal_conclude(struct thread *thread) {
     const struct journal *journal = &thread->finder->journal;
-    if (journal->stack && journal->confirmed > 0 && (journal->feed.is_framework || journal->has_work ||
-                                   (journal->asks > 1 && thread->is_main))) {
+    if (journal->stack && journal->confirmed > 0 &&
+        (journal->feed.is_framework || journal->has_work ||
+         (journal->asks > 1 && thread->is_main))) {
         journal_guess(thread);
     } else {
         journal_enter_plain(thread);

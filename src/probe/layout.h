@@ -11,6 +11,7 @@
 
 #include <stdint.h>
 
+#include "base/gpu_kinds.h"
 #include "base/histogram.h"
 
 #define ARENA_MAGIC 0x31414E4552414C4CULL
@@ -28,6 +29,7 @@ enum {
     SLOW_STEPS_KEPT = 8,
     SLOW_STEP_PARTS = 48,
     FAILURE_SIZE = 512,
+    GPU_NAME_LIMIT = 65536,
 };
 
 /* The totals are kept once per view, each counting from its own start, so that reset() cannot
@@ -132,6 +134,36 @@ struct arena_ring {
     _Alignas(64) struct ring_event events[];
 };
 
+struct gpu_place {
+    uint32_t thread_id;
+    uint32_t path;
+    int64_t step;
+};
+
+/* Times are nanoseconds on CLOCK_MONOTONIC. The fields are as in profile/gpu.h. */
+struct gpu_record {
+    struct gpu_place place;
+    uint32_t kind;
+    uint32_t flags;
+    arena_ref name; /* ends in a NUL */
+    uint32_t name_number;
+    uint32_t device;
+    uint32_t stream;
+    uint32_t launcher;
+    uint64_t launch;
+    uint64_t host_ns;
+    uint64_t start;
+    uint64_t ns;
+    uint64_t bytes;
+};
+
+struct gpu_ring {
+    _Atomic uint64_t head;
+    uint32_t capacity;
+    _Alignas(64) _Atomic uint64_t tail; /* the recorder's */
+    _Alignas(64) struct gpu_record records[];
+};
+
 /* A lane is out of date, and counts as empty, while its epoch is not the header's. */
 struct arena_lane_view {
     _Atomic uint32_t epoch;
@@ -162,6 +194,9 @@ struct arena_header {
     _Atomic uint32_t tick_source;
     _Atomic int32_t rank_plus_one; /* 0 unless it has announced one */
     _Atomic int32_t world_size;    /* or 0 */
+    _Atomic arena_ref gpu_ring;
+    _Atomic uint32_t gpu_use;
+    _Atomic uint64_t lost_gpu_work;
     _Atomic uint64_t recording_since; /* ticks */
     /* The recorder sets this to the epoch it is done with, after the reason if it failed. */
     _Atomic uint32_t closed_epoch;

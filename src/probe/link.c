@@ -10,8 +10,10 @@ int link_join(const char *address, int arena_descriptor) {
     if (connection < 0) {
         return errno;
     }
-    struct message join = {
-        .kind = MESSAGE_JOIN, .parent_pid = getppid(), .rank = environment_rank(), .launcher = environment_launcher()};
+    struct message join = {.kind = MESSAGE_JOIN,
+                           .parent_pid = getppid(),
+                           .rank = environment_rank(),
+                           .launcher = environment_launcher()};
     errno = EBADF;
     int error =
         arena_descriptor >= 0 && channel_send(connection, join, arena_descriptor) ? 0 : errno;

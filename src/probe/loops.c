@@ -32,6 +32,7 @@ ALWAYS_INLINE struct step *begin_step(struct thread *thread, const struct loop_o
     step_attach(thread, thread->stack, step);
     step_number(thread, step, options, opener != BY_STEP, now);
     step_publish(thread->stack);
+    observe_if_wanted(thread);
     return step;
 }
 
@@ -285,6 +286,10 @@ static bool spells_path(const struct path *path, const char *text, size_t length
            spells_path(path->parent, text, length - own - 1);
 }
 
+bool loop_has_name(const struct path *loop, const lap_name *name) {
+    return !name || loop->name == name || spells_path(loop, name->text, name->length);
+}
+
 size_t steps_open(struct open_step *steps, size_t most, const lap_name *name) {
     const struct thread *thread = thread_if_joined();
     const struct stack *stack = thread ? thread->stack : NULL;
@@ -293,8 +298,7 @@ size_t steps_open(struct open_step *steps, size_t most, const lap_name *name) {
          step && step->node && step->depth > 0 && count < most;
          step = stack->frames[step->depth - 1].step) {
         const struct path *path = step->node->path;
-        bool has_name = !name || path->name == name || spells_path(path, name->text, name->length);
-        steps[count++] = (struct open_step){path, step->number, has_name};
+        steps[count++] = (struct open_step){path, step->number, loop_has_name(path, name)};
     }
     return count;
 }

@@ -60,6 +60,9 @@ struct pass *pass_find_open(const lap_name *name, const struct pass *within);
 /* Whether the calling thread is in a step, its own or the process's. */
 bool inside_a_step(void);
 
+/* Its own, or its whole path. NULL fits any. */
+bool loop_has_name(const struct path *loop, const lap_name *name);
+
 struct open_step {
     const void *loop; /* tells it from others */
     int64_t number;

@@ -59,6 +59,7 @@ struct frame *frames_resume(struct thread *thread, struct paused_frames *paused,
         reopened += reopen(thread, saved, extra_flags, now);
     }
     paused->frames.count = 0;
+    observe_if_wanted(thread);
     return reopened > 0 ? thread->stack->top - reopened + 1 : NULL;
 }
 

@@ -22,7 +22,8 @@ static int announced_world_size;
 static void publish_views(void) {
     struct arena_header *header = arena_header();
     STORE(header->tick_source, LOAD(tick_source));
-    STORE(header->world_size, announced_world_size > 0 ? announced_world_size : environment_world_size());
+    STORE(header->world_size,
+          announced_world_size > 0 ? announced_world_size : environment_world_size());
     STORE(header->rank_plus_one, announced_rank + 1);
     STORE(header->recording_since, LOAD(controls.views[VIEW_RECORDING].since_ticks));
     for (enum view view = 0; view < VIEW_COUNT; view++) {
@@ -48,6 +49,8 @@ void process_restart_view(enum view view) {
 }
 
 static bool join_recorder(void) {
+    STORE(arena_header()->gpu_use, 0);
+    STORE(arena_header()->lost_gpu_work, 0);
     restart_view(VIEW_RECORDING);
     int error = link_join(recorder_address, shared_memory_descriptor(&arena_memory));
     /* A refusal means that the recording is over, which is normal for a child that outlives it. */

@@ -40,6 +40,7 @@ enum frame_flag {
     FRAME_OVERFLOW = 1 << 7,  /* has sections above it that got no frame */
     FRAME_OWNS_STEP = 1 << 8,
     FRAME_ABANDONED = 1 << 9, /* ends once the sections inside it have */
+    FRAME_OBSERVED = 1 << 10,
     FRAME_INERT = FRAME_FOLDED | FRAME_UNTIMED | FRAME_UNCOUNTED,
 };
 
@@ -132,9 +133,10 @@ struct event_writer {
 };
 
 enum attention {
-    ATTEND_NEWS = 1,  /* the controls changed, or another thread left a request */
-    ATTEND_TASKS = 2, /* the running task must be checked */
+    ATTEND_NEWS = 1,   /* the controls changed, or another thread left a request */
+    ATTEND_TASKS = 2,  /* the running task must be checked */
     ATTEND_FINDER = 4, /* its finder must hear of the user's calls */
+    ATTEND_OBSERVER = 8,
 };
 
 struct thread {

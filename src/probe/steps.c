@@ -13,6 +13,7 @@ static struct {
     _Atomic(const struct stack *) stack;
     atomic_bool on_main_thread;
     _Atomic(struct path *) loop;
+    _Atomic(const struct arena_lane *) lane;
 } current;
 
 static struct step *shared_or_new_step(void) {
@@ -199,6 +200,7 @@ void step_publish(const struct stack *stack) {
     }
     STORE(arena_header()->step, step ? step->number : NO_STEP);
     PUBLISH(current.loop, step ? step->node->path : NULL);
+    PUBLISH(current.lane, step ? stack->thread->nodes.lane : NULL);
     STORE(current.stack, step ? stack : NULL);
 }
 
@@ -207,7 +209,10 @@ struct path *step_current_loop(void) {
     return loop ? loop : path_root();
 }
 
+const struct arena_lane *step_current_lane(void) { return ACQUIRE(current.lane); }
+
 void steps_forget_current(void) {
+    STORE(current.lane, NULL);
     STORE(current.stack, NULL);
     STORE(current.loop, NULL);
 }

@@ -46,6 +46,9 @@ void step_publish(const struct stack *stack);
 /* The loop of the process's current step, or the root. */
 struct path *step_current_loop(void);
 
+/* That of the thread which takes it, or NULL. */
+const struct arena_lane *step_current_lane(void);
+
 /* For a forked child. */
 void steps_forget_current(void);
 

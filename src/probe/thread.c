@@ -136,6 +136,9 @@ void threads_abandon(void) {
 
 static void copy_controls(struct thread *thread) {
     thread->new_frame_flags = LOAD(controls.disabled) ? FRAME_UNTIMED | FRAME_UNCOUNTED : 0;
+    if (ACQUIRE(controls.observed) != !!(LOAD(thread->attention) & ATTEND_OBSERVER)) {
+        atomic_fetch_xor(&thread->attention, ATTEND_OBSERVER);
+    }
     thread->view_count = ACQUIRE(controls.recording) ? VIEW_COUNT : VIEW_RECORDING;
     for (enum view view = 0; view < thread->view_count; view++) {
         uint32_t epoch = ACQUIRE(controls.views[view].epoch);

@@ -79,7 +79,8 @@ static bool add_lane(struct profile *profile, const struct snapshot *snapshot,
                      const struct snapshot_lane *lane, enum role role, size_t rank, places *map) {
     ARRAY_EACH (row, lane->rows) {
         struct profile_node *node = &profile->nodes.items[map[row->path][role]];
-        if (!tally_merge(&node->tally, &row->tally) || (rank != SIZE_MAX && !add_to_rank(profile, node, rank, &row->tally))) {
+        if (!tally_merge(&node->tally, &row->tally) ||
+            (rank != SIZE_MAX && !add_to_rank(profile, node, rank, &row->tally))) {
             return false;
         }
         if (snapshot->paths.items[row->path].kind != PATH_LOOP) {
@@ -107,8 +108,8 @@ static bool add_lane(struct profile *profile, const struct snapshot *snapshot,
     return true;
 }
 
-bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot,
-                          enum role role, int rank) {
+bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, enum role role,
+                          int rank) {
     size_t index = profile->ranks > 1 ? rank_index(profile, rank) : SIZE_MAX;
     places *map = calloc(snapshot->paths.count, sizeof *map);
     if (!map) {
@@ -124,7 +125,8 @@ bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapsh
     }
     bool added = make_nodes(profile, snapshot, map);
     ARRAY_EACH (lane, snapshot->lanes) {
-        added = added && add_lane(profile, snapshot, lane, role_of_lane(snapshot, lane, role), index, map);
+        added = added &&
+                add_lane(profile, snapshot, lane, role_of_lane(snapshot, lane, role), index, map);
     }
     free((void *)map);
     return added;

@@ -159,6 +159,7 @@ void profile_free(struct profile *profile) {
         process_info_free(process);
     }
     free(profile->rank_list.items);
+    profile_gpu_free(&profile->gpu);
     buffer_free(&profile->end.path);
     buffer_free(&profile->source.command);
     stacks_free(&profile->sampled.stacks);

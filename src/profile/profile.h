@@ -8,6 +8,7 @@
 #define LAPTIME_PROFILE_PROFILE_H
 
 #include "base/environment.h"
+#include "profile/gpu.h"
 #include "profile/process_info.h"
 #include "profile/samples.h"
 #include "profile/snapshot.h"
@@ -58,7 +59,7 @@ struct profile_loop {
     size_t slow_step_count;
     struct slow_step slow_steps[SLOW_STEPS_KEPT]; /* the slowest first */
     struct step_history *history;                 /* only a recording's largest loops have one */
-    ARRAY(struct rank_step) rank_steps; /* each rank's slowest */
+    ARRAY(struct rank_step) rank_steps;           /* each rank's slowest */
     struct straggler straggler;
 };
 
@@ -146,11 +147,12 @@ struct profile_sampled {
 struct profile {
     double wall_s;
     uint64_t lost_events;
-    uint32_t ranks;         /* with several, counts and totals are means over them */
+    uint32_t ranks;            /* with several, counts and totals are means over them */
     ARRAY(uint32_t) rank_list; /* rising; empty if the job has no ranks */
-    struct process_end end; /* the job's as a whole */
+    struct process_end end;    /* the job's as a whole */
     struct profile_source source;
     struct profile_sampled sampled;
+    struct profile_gpu gpu;
     ARRAY(struct process_info) processes;
     ARRAY(struct profile_node) nodes; /* parents come before their children */
     ARRAY(uint32_t) buckets;
@@ -161,7 +163,8 @@ struct profile {
 struct profile *profile_create(void);
 
 /* Adds the totals of a process with that role and rank. */
-bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, enum role role, int rank);
+bool profile_add_snapshot(struct profile *profile, const struct snapshot *snapshot, enum role role,
+                          int rank);
 
 enum role role_of_lane(const struct snapshot *snapshot, const struct snapshot_lane *lane,
                        enum role process_role);

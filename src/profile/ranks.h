@@ -21,7 +21,8 @@ uint32_t expected_ranks(const struct profile *profile);
 /* Sets each loop's straggler, once the profile has its samples. */
 bool find_stragglers(struct profile *profile);
 
-/* Whether time lost in `late` is more likely the cause of time lost in `waiting` than the reverse. */
+/* Whether time lost in `late` is more likely the cause of time lost in `waiting` than the reverse.
+ */
 bool is_waited_for(const struct profile *profile, uint32_t late, uint32_t waiting);
 
 /* A node's total in that rank, less its children's. */

@@ -40,7 +40,7 @@ static bool is_in_collective(const struct stacks *stacks, uint32_t leaf) {
 static void note_signs_of_waiting(struct profile *profile) {
     ARRAY_EACH (node, profile->nodes) {
         const char *name = node->name ? node->name : "";
-        node->waits = has_word(name, COLLECTIVES) ? WAITS_BY_NAME
+        node->waits = has_word(name, COLLECTIVES)    ? WAITS_BY_NAME
                       : strcasestr(name, "backward") ? WAITS_IN_BACKWARD
                                                      : WAITS_UNKNOWN;
         node->collective_s = 0;
@@ -69,8 +69,9 @@ static void fill_column(const struct profile *profile, uint32_t loop, struct col
     size_t count = profile->rank_list.count;
     size_t stepping = 0;
     for (size_t i = 0; i < count; i++) {
-        double seconds = column->node == own->parent ? own->by_rank[i].between_s
-                                                     : own_seconds_in_rank(profile, column->node, i);
+        double seconds = column->node == own->parent
+                             ? own->by_rank[i].between_s
+                             : own_seconds_in_rank(profile, column->node, i);
         column->per_step[i] = own->by_rank[i].calls ? seconds / (double)own->by_rank[i].calls : NAN;
         if (own->by_rank[i].calls) {
             scratch[stepping++] = column->per_step[i];
@@ -123,7 +124,8 @@ static bool find_straggler(struct profile *profile, uint32_t loop) {
         bool is_large = part->spread[RANK_SLOWEST].seconds >= LEAST_SHARE / 2 * own->loop->total_s;
         if ((node == own->parent && !own->enclosing_loop) ||
             (is_large && node_is_under(profile, node, loop))) {
-            columns[count] = (struct column){.node = node, .per_step = values + (count + 1) * ranks};
+            columns[count] =
+                (struct column){.node = node, .per_step = values + (count + 1) * ranks};
             fill_column(profile, loop, &columns[count++], values);
         }
     }

@@ -144,6 +144,7 @@ static void start_thinning(struct recorder *recorder) {
     }
     write_windows(recorder);
     write_sample_sums(recorder);
+    write_gpu_sums(recorder);
     uint64_t state_bytes = recorder->lasting_bytes + latest_bytes(&recorder->latest);
     ARRAY_EACH (process, recorder->processes) {
         state_bytes += latest_bytes(&(*process)->latest);

@@ -101,6 +101,8 @@ void write_news(struct recorder *recorder) {
             write_totals(recorder, process, false);
             snapshot_free(&process->totals);
         }
+        write_gpu_work(recorder, process, false);
+        look_for_cuda(recorder, process);
         write_record(recorder, process, false);
         keep_budget(recorder);
     }

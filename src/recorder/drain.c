@@ -8,7 +8,7 @@ enum { BATCH_BYTES = 4096, MOST_LANES = 4096 };
 /* Compression is skipped while a ring is this full. */
 static const double BEHIND = 0.25;
 
-static void *block_at(const struct watched *process, arena_ref ref, size_t size) {
+void *block_at(const struct watched *process, arena_ref ref, size_t size) {
     bool valid = ref >= sizeof(struct arena_header) && ref % 64 == 0 &&
                  ref <= process->arena_size && size <= process->arena_size - ref;
     return valid ? (char *)process->arena + ref : NULL;
@@ -215,6 +215,7 @@ double drain_process(struct recorder *recorder, struct watched *process, uint64_
     }
     find_new_lanes(process);
     learn_paths(process);
+    drain_gpu_work(recorder, process);
     double fullest = 0;
     ARRAY_EACH (lane, process->lanes) {
         double fullness = drain_lane(recorder, process, lane, until);

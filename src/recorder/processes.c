@@ -212,26 +212,12 @@ void measure_processes(struct recorder *recorder, bool look_for_children) {
     }
 }
 
-static bool has_laptime(pid_t pid) {
-    char line[512];
-    (void)snprintf(line, sizeof line, "/proc/%d/maps", pid);
-    FILE *maps = fopen(line, "re");
-    bool found = false;
-    while (maps && !found && fgets(line, sizeof line, maps)) {
-        found = strstr(line, "/liblaptime.so") != NULL;
-    }
-    if (maps) {
-        (void)fclose(maps);
-    }
-    return found;
-}
-
 void note_earlier_children(struct recorder *recorder) {
     measure_processes(recorder, true);
     ARRAY_EACH (item, recorder->processes) {
         struct watched *process = *item;
-        recorder->missed_processes +=
-            process->id != JOB_ID && !process->arena && has_laptime(process->pid);
+        recorder->missed_processes += process->id != JOB_ID && !process->arena &&
+                                      proc_has_library(process->pid, "/liblaptime.so");
         /* What they used so far was before the recording. */
         free(process->record.info.usage.threads.items);
         process->record.info.usage = (struct usage){0};
@@ -251,6 +237,7 @@ static void write_last_chunks(struct recorder *recorder, struct watched *process
     if (process->arena) {
         write_totals(recorder, process, true);
     }
+    write_gpu_work(recorder, process, true);
     if (process->windows.loops.count > 0 && recorder->thinning.events_thinned > 0) {
         buffer_truncate(&recorder->payload, 0);
         put_windows(&recorder->payload, &process->windows);
@@ -277,6 +264,9 @@ void retire_process(struct recorder *recorder, size_t index) {
                      "or was started with -I, -E or -S.");
     }
     retire_calls(recorder, process);
+    if (has_joined(process)) {
+        drain_gpu_work(recorder, process);
+    }
     stop_sampling_process(process);
     write_last_chunks(recorder, process);
     memmove((void *)&recorder->processes.items[index],
@@ -295,6 +285,8 @@ void retire_process(struct recorder *recorder, size_t index) {
         buffer_free(&lane->events);
     }
     free(process->lanes.items);
+    free(process->gpu.held.items);
+    free(process->gpu.names.items);
     snapshot_free(&process->snapshot);
     snapshot_free(&process->totals);
     windows_free(&process->windows);

@@ -49,6 +49,7 @@ static void recorder_free(struct recorder *recorder) {
     fold_free(&recorder->fold);
     sampling_free(&recorder->sampling);
     sample_sums_free(&recorder->calls.ended);
+    gpu_sums_free(&recorder->gpu_sums);
     buffer_free(&recorder->payload);
     buffer_free(&recorder->usage);
     free((void *)recorder->processes.items);

@@ -40,15 +40,15 @@ static void locate(void *context, pid_t thread_id, struct position *position,
     }
 }
 
-static uint32_t section_frame(struct watched *process, uint32_t path) {
+uint32_t section_frame(struct recorder *recorder, struct watched *process, uint32_t path) {
     struct sampled_process *sampled = &process->sampled;
-    struct stacks *stacks = &sampled->recorder->sampling.stacks;
+    struct stacks *stacks = &recorder->sampling.stacks;
     if (path == ROOT_PATH || !ARRAY_EXTEND(sampled->sections, path + 1)) {
         return 0;
     }
     if (sampled->sections.items[path] == 0) {
         const struct snapshot_path *own = &process->snapshot.paths.items[path];
-        uint32_t parent = section_frame(process, own->parent);
+        uint32_t parent = section_frame(recorder, process, own->parent);
         uint32_t name = stacks_add_text(
             stacks, buffer_text(&process->snapshot.names) + own->name_at, own->name_length);
         uint32_t symbol =
@@ -103,7 +103,7 @@ static void take(void *context, const struct thread_sample *taken) {
     struct sample sample = {.seen = {process->id, (uint32_t)taken->thread_id,
                                      stacks_add_frame(&recorder->sampling.stacks,
                                                       process->sampled.frame, taken->thread, 0),
-                                     section_frame(process, path), taken->stack,
+                                     section_frame(recorder, process, path), taken->stack,
                                      (uint16_t)taken->state, taken->holds_gil},
                             .time = now - MIN_OF(age, now),
                             .ns = taken->ns,

@@ -15,6 +15,7 @@
 #include "recorder/sampling.h"
 #include "recorder/segments.h"
 #include "recorder/windows.h"
+#include "recording/gpu_codec.h"
 
 enum { JOB_ID = 1 };
 
@@ -36,6 +37,14 @@ struct latest_chunks {
     uint64_t bytes[CHUNK_KINDS];
 };
 
+struct gpu_process {
+    ARRAY(struct gpu_work) held;
+    id_map names;    /* frames, by the job's numbers for them */
+    uint64_t origin; /* of the recording, on CLOCK_MONOTONIC */
+    struct gpu_ledger ledger;
+    uint64_t look_due;
+};
+
 struct watched {
     uint32_t id;
     pid_t pid;
@@ -44,12 +53,13 @@ struct watched {
     int pid_descriptor; /* or -1 */
     bool has_ended;
     bool is_replaced; /* by another program, through exec */
-    int launcher;    /* of the rank in its environment, which is the next */
+    int launcher;     /* of the rank in its environment, which is the next */
     int launch_rank;
     struct process_record record;
     struct meter meter;
     struct sampled_process sampled;
     struct counted_process counted;
+    struct gpu_process gpu;
 
     /* NULL until it joins, which a process that does not use laptime never does. */
     struct arena_header *arena;
@@ -92,6 +102,7 @@ struct recorder {
     bool is_behind;
     struct sampling sampling;
     struct counting calls;
+    struct gpu_sums gpu_sums;
 
     ARRAY(struct watched *) processes; /* by rising id */
     uint32_t next_id;
@@ -125,6 +136,8 @@ double drain_process(struct recorder *recorder, struct watched *process, uint64_
 void write_detail(struct recorder *recorder);
 void write_detail_chunk(struct recorder *recorder, enum chunk_kind kind,
                         const struct buffer *payload, uint64_t events, uint64_t steps);
+/* NULL unless it lies within the arena. */
+void *block_at(const struct watched *process, arena_ref ref, size_t size);
 void learn_paths(struct watched *process);
 const struct arena_lane *lane_of_thread(struct watched *process, uint32_t thread_id);
 
@@ -138,6 +151,7 @@ static inline bool has_joined(const struct watched *process) {
 void sampling_start(struct recorder *recorder);
 void sample_if_due(struct recorder *recorder);
 struct target *target_of(struct recorder *recorder, struct watched *process);
+uint32_t section_frame(struct recorder *recorder, struct watched *process, uint32_t path);
 void move_sampling(struct watched *from, struct watched *to);
 void stop_sampling_process(struct watched *process);
 void sampling_free(struct sampling *sampling);
@@ -147,6 +161,12 @@ void keep_sample(struct recorder *recorder, const struct sample *sample);
 void write_new_stacks(struct recorder *recorder);
 void write_samples(struct recorder *recorder);
 void write_sample_sums(struct recorder *recorder);
+
+/* gpu_store.c */
+void drain_gpu_work(struct recorder *recorder, struct watched *process);
+void write_gpu_work(struct recorder *recorder, struct watched *process, bool is_all);
+void write_gpu_sums(struct recorder *recorder);
+void look_for_cuda(struct recorder *recorder, struct watched *process);
 
 /* calls.c */
 void accept_calls(struct recorder *recorder, struct watched *process, int descriptor);

@@ -5,10 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/environment.h"
 #include "recording/totals_codec.h"
-
-enum { CHUNK_SIZE = 256 << 10 };
 
 static void write_out(struct builder *builder, struct buffer *bytes) {
     errno = bytes->failed ? ENOMEM : ENOSPC;
@@ -46,10 +43,15 @@ struct built_thread *builder_thread(struct builder *builder, uint32_t number) {
 }
 
 void builder_name_thread(struct builder *builder, uint32_t number, uint32_t pid, uint32_t thread_id,
-                         const char *name, const char *process_name) {
+                         const char *name, const char *process_name, int rank) {
     size_t process = 0;
-    while (process < builder->processes.count && builder->processes.items[process].pid != pid) {
-        process++;
+    size_t main = SIZE_MAX;
+    for (; process < builder->processes.count; process++) {
+        const struct built_process *known = &builder->processes.items[process];
+        main = known->rank == rank ? known->main : main;
+        if (known->rank == rank && known->pid == pid) {
+            break;
+        }
     }
     struct built_thread *thread = builder_thread(builder, number);
     if (!thread || !ARRAY_EXTEND(builder->processes, process + 1)) {
@@ -57,6 +59,8 @@ void builder_name_thread(struct builder *builder, uint32_t number, uint32_t pid,
         return;
     }
     builder->processes.items[process].pid = pid;
+    builder->processes.items[process].rank = rank;
+    builder->processes.items[process].main = MIN_OF(main, process);
     struct stacks *stacks = &builder->stacks;
     uint32_t above = stacks_add_frame(
         stacks, 0, stacks_name_symbol(stacks, SYMBOL_PROCESS, process_name, "", 0), pid);
@@ -108,7 +112,7 @@ static void write_samples(struct builder *builder) {
 void builder_sample(struct builder *builder, struct sighting seen, uint64_t time, uint64_t ns) {
     put_sample(&builder->samples, &(struct sample){seen, time, ns, NO_STEP}, &builder->context);
     builder->end = MAX_OF(builder->end, time + ns);
-    if (builder->samples.length >= CHUNK_SIZE) {
+    if (builder->samples.length >= BUILT_CHUNK_SIZE) {
         write_samples(builder);
     }
 }
@@ -121,11 +125,14 @@ void builder_notice(struct builder *builder, const char *text) {
 
 static void write_process(struct builder *builder, uint32_t id) {
     const struct built_process *process = &builder->processes.items[id - 1];
-    struct process_record record = {.info = {.pid = process->pid,
-                                             .rank = NO_RANK,
-                                             .role = id == 1 ? ROLE_MAIN : ROLE_WORKER,
-                                             .end = {END_EXITED, UNKNOWN_CODE, .step = NO_STEP}},
-                                    .seen_at = builder->end};
+    struct process_record record = {
+        .info = {.pid = process->pid,
+                 .rank = process->rank,
+                 .world_size = builder->world_size,
+                 .role = process->main == id - 1 ? ROLE_MAIN : ROLE_WORKER,
+                 .end = {END_EXITED, UNKNOWN_CODE, .step = NO_STEP}},
+        .seen_at = builder->end,
+        .gpu_use = process->has_gpu_work ? HAS_GPU_PIECES : 0};
     put_process(&builder->payload, &record);
     builder_chunk(builder, (struct chunk){.kind = CHUNK_PROCESS, .process = id}, &builder->payload);
     if (process->snapshot.paths.count > 1) {
@@ -169,12 +176,14 @@ void builder_finish(struct builder *builder) {
 void builder_free(struct builder *builder) {
     ARRAY_EACH (thread, builder->threads) {
         free(thread->slices.items);
+        free(thread->positions.items);
     }
     ARRAY_EACH (process, builder->processes) {
         snapshot_free(&process->snapshot);
         stacks_free(&process->paths);
     }
     free(builder->threads.items);
+    free(builder->gpu_work.items);
     free(builder->processes.items);
     stacks_free(&builder->stacks);
     sample_sums_free(&builder->calls);

@@ -6,10 +6,13 @@
 #ifndef LAPTIME_RECORDING_BUILDER_H
 #define LAPTIME_RECORDING_BUILDER_H
 
+#include "profile/gpu.h"
 #include "profile/snapshot.h"
 #include "recording/chunk.h"
 #include "recording/records.h"
 #include "recording/sample_codec.h"
+
+enum { BUILT_CHUNK_SIZE = 256 << 10 };
 
 enum slice_kind { SLICE_SAMPLED, SLICE_CALL, SLICE_SECTION, SLICE_STEP };
 
@@ -25,10 +28,21 @@ struct timed_slice {
 struct built_thread {
     struct sighting seen; /* its process, from 1, its id and its owner */
     ARRAY(struct timed_slice) slices;
+    /* Only if there is GPU work. */
+    ARRAY(struct section_change {
+        uint64_t since;
+        uint32_t path;
+        int64_t step;
+    }) positions;
+    bool has_steps;
+    size_t leader;
 };
 
 struct built_process {
     uint32_t pid;
+    int rank;
+    size_t main; /* the first process of its rank */
+    bool has_gpu_work;
     struct snapshot snapshot; /* its paths */
     struct stacks paths;      /* frame N is path N */
 };
@@ -50,7 +64,9 @@ struct builder {
     struct sample_context context;
     struct sample_sums calls;
     ARRAY(struct built_thread) threads;
-    ARRAY(struct built_process) processes; /* the first is the main one */
+    ARRAY(struct built_process) processes;
+    ARRAY(struct gpu_work) gpu_work; /* with the number of each launcher, and the trace's times */
+    uint32_t world_size;
     struct buffer payload;
 };
 
@@ -61,7 +77,7 @@ struct built_thread *builder_thread(struct builder *builder, uint32_t number);
 
 /* Before its samples, and before builder_finish. A main thread has its process's id. */
 void builder_name_thread(struct builder *builder, uint32_t number, uint32_t pid, uint32_t thread_id,
-                         const char *name, const char *process_name);
+                         const char *name, const char *process_name, int rank);
 
 /* Never 0: what there is no room for is [other], or follows a [cut]. */
 uint32_t builder_symbol(struct builder *builder, enum symbol_kind kind, const char *name,
@@ -74,6 +90,9 @@ void builder_chunk(struct builder *builder, struct chunk chunk, struct buffer *p
 
 /* nesting.c: turns each thread's slices, in any order, into samples, calls and events. */
 void builder_nest_slices(struct builder *builder);
+
+/* launches.c: once the slices are nested. */
+void builder_charge_gpu_work(struct builder *builder, int64_t origin);
 
 void builder_finish(struct builder *builder);
 void builder_free(struct builder *builder);

@@ -32,12 +32,15 @@ enum chunk_kind {
     CHUNK_SAMPLE_SUMS,
     CHUNK_NOTICE,
     CHUNK_CALLS,
+    CHUNK_GPU,
+    CHUNK_GPU_SUMS,
     CHUNK_KINDS,
 };
 
 /* What thinning may drop. */
 static inline bool chunk_kind_is_detail(unsigned kind) {
-    return kind == CHUNK_EVENTS || kind == CHUNK_USAGE || kind == CHUNK_SAMPLES;
+    return kind == CHUNK_EVENTS || kind == CHUNK_USAGE || kind == CHUNK_SAMPLES ||
+           kind == CHUNK_GPU;
 }
 
 enum chunk_flag {

@@ -35,6 +35,18 @@ void free_listing(struct dirent **entries, int count) {
     free((void *)entries);
 }
 
+static int is_trace(const struct dirent *entry) {
+    const char *name = entry->d_name;
+    return *name != '.' && (ends_with(name, ".json") || ends_with(name, ".json.gz"));
+}
+
+static bool holds_traces(const char *directory) {
+    struct dirent **entries = NULL;
+    int count = scandir(directory, &entries, is_trace, by_name);
+    free_listing(entries, count);
+    return count > 0;
+}
+
 static bool fail(struct recording *recording, const char *path, const char *cause) {
     buffer_truncate(&recording->error, 0);
     buffer_printf(&recording->error, "%s: %s", path, cause);
@@ -109,6 +121,7 @@ bool open_files(struct recording *recording, const char *path) {
             if (count < 0 && error == ENOTDIR) {
                 return add_file(recording, path, true);
             }
+            recording->is_foreign = count == 0 && holds_traces(path);
             return fail(recording, path,
                         count < 0 ? strerror(error)
                                   : "not a laptime recording: it has no " SEGMENT_SUFFIX " file");

@@ -227,7 +227,8 @@ static struct traced_loop find_stepper(const struct profile *profile, struct rec
     const struct straggler *straggler = &profile->nodes.items[loop].loop->straggler;
     ARRAY_EACH (stream, recording->streams) {
         ARRAY_EACH (process, stream->processes) {
-            bool is_wanted = process->is_selected && (straggler->lag_s == 0 || process->record.info.rank == straggler->rank);
+            bool is_wanted = process->is_selected && (straggler->lag_s == 0 ||
+                                                      process->record.info.rank == straggler->rank);
             uint32_t path = is_wanted ? path_of(profile, &process->snapshot, loop) : 0;
             uint64_t steps = path ? steps_of(process, path, profile->nodes.items[loop].root) : 0;
             if (steps > most || (best.process && steps == most &&

@@ -8,6 +8,7 @@
 #include "base/environment.h"
 #include "base/proc.h"
 #include "profile/ranks.h"
+#include "recording/gpu_reading.h"
 #include "recording/history_reading.h"
 #include "recording/one_step.h"
 #include "recording/replay.h"
@@ -187,6 +188,7 @@ bool recording_add_stacks(struct profile *profile, struct recording *recording,
     } else {
         buffer_truncate(&profile->sampled.calls_wanted, 0);
     }
+    filling.failed |= !recording_add_gpu(profile, recording, selection, only_loop);
     profile->sampled.stacks = recording->stacks;
     bool summed = !filling.failed && profile_sum_functions(profile) && find_stragglers(profile);
     if (summed && selection->step == ANY) {

@@ -9,7 +9,7 @@ enum { BLOCK_SIZE = 128 << 10, ROUNDING_NS = 1000 };
 
 struct nesting {
     struct builder *builder;
-    const struct built_thread *thread;
+    struct built_thread *thread;
     int64_t origin;
     int64_t now;
     ARRAY(struct open_slice {
@@ -72,6 +72,17 @@ static void pass_time(struct nesting *nesting, int64_t until) {
     nesting->now = until;
 }
 
+static void note_position(struct nesting *nesting, int64_t time) {
+    struct section_change *change =
+        nesting->builder->gpu_work.count > 0 ? ARRAY_PUSH(nesting->thread->positions) : NULL;
+    const struct open_slice *top =
+        nesting->open.count ? &nesting->open.items[nesting->open.count - 1] : NULL;
+    if (change) {
+        *change = (struct section_change){(uint64_t)(time - nesting->origin),
+                                          top ? top->place : ROOT_PATH, top ? top->step : NO_STEP};
+    }
+}
+
 static bool edge_recurs(const struct nesting *nesting) {
     const struct open_slice *open = nesting->open.items;
     size_t last = nesting->open.count - 1;
@@ -108,6 +119,9 @@ static void close_slice(struct nesting *nesting) {
         nesting->event_count++;
     }
     nesting->open.count--;
+    if (is_section(&top->slice)) {
+        note_position(nesting, top->slice.end);
+    }
     if (nesting->events.length >= BLOCK_SIZE) {
         write_block(nesting);
     }
@@ -163,6 +177,8 @@ static void open_slice(struct nesting *nesting, struct timed_slice slice) {
     if (is_section(&slice)) {
         open->step = slice.line_or_step ? (int64_t)slice.line_or_step - 1 : parent.step;
         open->place = path_for(nesting, parent.place, &slice, open->step);
+        nesting->thread->has_steps |= slice.kind == SLICE_STEP;
+        note_position(nesting, slice.start);
     } else {
         open->place =
             builder_frame(nesting->builder, parent.place, slice.symbol, slice.line_or_step);
@@ -175,6 +191,9 @@ void builder_nest_slices(struct builder *builder) {
         ARRAY_EACH (slice, thread->slices) {
             origin = MIN_OF(origin, slice->start);
         }
+    }
+    ARRAY_EACH (work, builder->gpu_work) {
+        origin = MIN_OF(origin, MIN_OF((int64_t)work->launch, (int64_t)work->start));
     }
     uint32_t *times_open = calloc(builder->stacks.symbols.count + 1, sizeof *times_open);
     builder->error = times_open ? builder->error : ENOMEM;
@@ -200,4 +219,5 @@ void builder_nest_slices(struct builder *builder) {
         ARRAY_FORGET(thread->slices);
     }
     free(times_open);
+    builder_charge_gpu_work(builder, origin);
 }

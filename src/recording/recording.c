@@ -148,6 +148,10 @@ static void index_chunk(void *context, const struct chunk *chunk, struct chunk_p
         indexer->stream->sample_sums = place;
     } else if (chunk->kind == CHUNK_CALLS) {
         indexer->stream->calls = chunk->payload_size > 0 ? place : (struct chunk_place){0};
+    } else if (chunk->kind == CHUNK_GPU_SUMS) {
+        indexer->stream->gpu_sums = place;
+    } else if (chunk->kind == CHUNK_GPU) {
+        indexer->stream->last_gpu_work = place.sequence;
     } else if (chunk->kind == CHUNK_SAMPLES) {
         indexer->stream->last_samples = place.sequence;
     } else if (chunk->kind >= CHUNK_RUN && chunk->kind < CHUNK_KINDS &&

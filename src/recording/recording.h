@@ -56,7 +56,9 @@ struct stream {
     struct stack_ids stack_ids;
     struct chunk_place sample_sums;
     struct chunk_place calls;
-    uint64_t last_samples; /* that chunk's sequence number */
+    struct chunk_place gpu_sums;
+    uint64_t last_samples; /* that chunk's sequence number, as is the next */
+    uint64_t last_gpu_work;
 };
 
 struct recording {
@@ -64,7 +66,7 @@ struct recording {
     struct stacks stacks;  /* of all streams */
     struct buffer notices; /* each ends in a newline */
     uint64_t damaged_bytes;
-    bool is_foreign; /* after a failure: it is one file, in some other format */
+    bool is_foreign; /* after a failure: it is a file in some other format, or a folder of traces */
     bool out_of_memory;
     struct buffer error;
     /* May be set before opening. `fraction` is of one pass over the files. */

@@ -132,6 +132,8 @@ void put_process(struct buffer *out, const struct process_record *process) {
     put_threads(out, usage->threads.items, usage->threads.count);
     put_varint(out, process->is_sampled);
     put_varint(out, process->info.world_size);
+    put_varint(out, process->gpu_use);
+    put_varint(out, process->lost_gpu_work);
 }
 
 void get_process(struct cursor *cursor, struct process_record *process) {
@@ -156,6 +158,8 @@ void get_process(struct cursor *cursor, struct process_record *process) {
     }
     process->is_sampled = get_optional(cursor) != 0;
     process->info.world_size = (uint32_t)get_optional(cursor);
+    process->gpu_use = (uint32_t)get_optional(cursor);
+    process->lost_gpu_work = get_optional(cursor);
 }
 
 void put_usage_sample(struct buffer *out, const struct usage_sample *sample) {

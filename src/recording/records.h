@@ -44,6 +44,8 @@ struct process_record {
     uint64_t seen_at;
     uint64_t lost_events;
     bool is_sampled;
+    uint32_t gpu_use;
+    uint64_t lost_gpu_work;
 };
 
 /* What a process used between two moments. */

@@ -6,7 +6,6 @@ struct reading {
     const struct sample_visitor *visitor;
     uint64_t first_sequence;
     struct buffer payload;
-    struct buffer text;
 };
 
 void add_section_text(struct buffer *out, const struct stacks *stacks, uint32_t section) {
@@ -19,18 +18,20 @@ void add_section_text(struct buffer *out, const struct stacks *stacks, uint32_t 
     buffer_add(out, stacks_text(stacks, name), stacks_text_length(stacks, name));
 }
 
-static bool is_in_loop(struct reading *reading, const struct read_sample *read) {
-    const struct loop_choice *loop = reading->visitor->loop;
+static bool is_in_loop(struct recording *recording, const struct read_sample *read,
+                       const struct loop_choice *loop) {
     if (!read->sample.seen.section || !read->process ||
         read->process->record.info.role != loop->role) {
         return false;
     }
-    struct buffer *text = &reading->text;
-    buffer_truncate(text, 0);
-    add_section_text(text, &reading->recording->stacks, read->sample.seen.section);
-    buffer_add_text(text, "/");
-    return text->length > loop->path.length && text->bytes[loop->path.length] == '/' &&
-           memcmp(text->bytes, buffer_text(&loop->path), loop->path.length) == 0;
+    struct buffer text = {0};
+    add_section_text(&text, &recording->stacks, read->sample.seen.section);
+    buffer_add_text(&text, "/");
+    bool is_in = text.length > loop->path.length && text.bytes[loop->path.length] == '/' &&
+                 memcmp(text.bytes, buffer_text(&loop->path), loop->path.length) == 0;
+    recording->out_of_memory |= text.failed;
+    buffer_free(&text);
+    return is_in;
 }
 
 static bool is_selected(const struct selection *selection, const struct read_sample *read) {
@@ -48,17 +49,25 @@ static bool is_selected(const struct selection *selection, const struct read_sam
             (read->sample.time >= process->span.from && read->sample.time < process->span.to));
 }
 
+bool resolve_sample(struct recording *recording, struct read_sample *read,
+                    const struct selection *selection, const struct loop_choice *loop) {
+    struct sighting *seen = &read->sample.seen;
+    const struct recorded_process *process = stream_process(read->stream, seen->process);
+    read->process = process;
+    read->role = ROLE_WORKER;
+    translate_sighting(seen, &read->stream->stack_ids, &recording->stacks);
+    if (process && process->record.info.role == ROLE_MAIN && !process->is_launcher) {
+        read->role = seen->thread_id == process->record.info.pid ? ROLE_MAIN : ROLE_THREAD;
+    }
+    return seen->stack && is_selected(selection, read) &&
+           (!loop || is_in_loop(recording, read, loop));
+}
+
 static void offer(struct reading *reading, struct sample sample, uint64_t count,
                   const struct sample_sum *calls) {
     const struct sample_visitor *visitor = reading->visitor;
-    const struct recorded_process *process = stream_process(reading->stream, sample.seen.process);
-    struct read_sample read = {sample, count, calls, reading->stream, process, ROLE_WORKER};
-    translate_sighting(&read.sample.seen, &reading->stream->stack_ids, &reading->recording->stacks);
-    if (process && process->record.info.role == ROLE_MAIN && !process->is_launcher) {
-        read.role = sample.seen.thread_id == process->record.info.pid ? ROLE_MAIN : ROLE_THREAD;
-    }
-    if (read.sample.seen.stack && is_selected(visitor->selection, &read) &&
-        (!visitor->loop || is_in_loop(reading, &read))) {
+    struct read_sample read = {sample, count, calls, .stream = reading->stream};
+    if (resolve_sample(reading->recording, &read, visitor->selection, visitor->loop)) {
         visitor->visit(visitor->context, &read);
     }
 }
@@ -97,9 +106,8 @@ static bool read_sums(struct reading *reading, bool of_calls) {
 
 static void finish(struct reading *reading) {
     reading->recording->out_of_memory |=
-        reading->payload.failed || reading->text.failed || reading->recording->stacks.failed;
+        reading->payload.failed || reading->recording->stacks.failed;
     buffer_free(&reading->payload);
-    buffer_free(&reading->text);
 }
 
 void read_calls(struct recording *recording, const struct sample_visitor *visitor) {

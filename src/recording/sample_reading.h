@@ -30,6 +30,10 @@ void read_samples(struct recording *recording, const struct sample_visitor *visi
 void read_stream_samples(struct recording *recording, struct stream *stream,
                          const struct sample_visitor *visitor);
 
+/* Completes one that has its sample and its stream, and says whether it is wanted. */
+bool resolve_sample(struct recording *recording, struct read_sample *read,
+                    const struct selection *selection, const struct loop_choice *loop);
+
 /* The counted calls instead, as sums. They have no step and no section. */
 void read_calls(struct recording *recording, const struct sample_visitor *visitor);
 

@@ -97,7 +97,9 @@ def case_a_step_in_two_halves():
         mujoco.mj_step2(model, data)
     rows = sections()
     assert loops()["sim"]["steps"] == rows["sim/mj_step1/position"]["calls"] == 6
-    assert rows["sim/mj_step2/constraints"]["total_s"] == pytest.approx(timers(data)["constraints"], abs=1e-7)
+    assert rows["sim/mj_step2/constraints"]["total_s"] == pytest.approx(
+        timers(data)["constraints"], abs=1e-7
+    )
 
 
 def case_mj_forward_is_no_part_of_mj_step():

@@ -247,7 +247,9 @@ def compiled_graphs(make_step):
         warnings.simplefilter("error", UserWarning)
         for batch in loader(4):
             step(batch["x"])
-    return len(graphs), {path: calls for path, (calls, _) in at_exit().items() if "[gc]" not in path}
+    return len(graphs), {
+        path: calls for path, (calls, _) in at_exit().items() if "[gc]" not in path
+    }
 
 
 def case_a_compiled_model():

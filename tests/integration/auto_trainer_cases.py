@@ -62,7 +62,9 @@ def fitted(steps, evaluated, updates=None):
 def case_lightning_with_the_profiler():
     trainer = fit(profiler=LaptimeProfiler())
     assert timed_rows() == fitted(8, 6)
-    assert isinstance(pickle.loads(pickle.dumps(trainer.profiler)), lightning.pytorch.profilers.Profiler)
+    assert isinstance(
+        pickle.loads(pickle.dumps(trainer.profiler)), lightning.pytorch.profilers.Profiler
+    )
     assert totals()[f"train/{type(trainer.progress_bar_callback).__name__}"][0] == 8
 
 

@@ -40,7 +40,9 @@ class Actor:
 def train_in_actors():
     import ray
 
-    ray.init(num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8)
+    ray.init(
+        num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", object_store_memory=10**8
+    )
     actors = [ray.remote(Actor).remote() for _ in range(2)]
     store = f"file://{os.getcwd()}/store"
     ray.get([actor.train.remote(rank, store) for rank, actor in enumerate(actors)])

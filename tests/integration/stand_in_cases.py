@@ -65,7 +65,9 @@ def use_loop_timers(module):
 def case_loop_timer():
     share_the_clock()
     for ours, theirs in zip(*map(use_loop_timers, (loop_timer, clean_loop_timer)), strict=True):
-        pandas.testing.assert_frame_equal(ours.get_section_times_df(), theirs.get_section_times_df())
+        pandas.testing.assert_frame_equal(
+            ours.get_section_times_df(), theirs.get_section_times_df()
+        )
         tables = [printed(each.pretty_print_section_times, None, 2) for each in (ours, theirs)]
         assert tables[0] == tables[1] != ""
     assert totals() == {

@@ -22,7 +22,11 @@ def torchrun():
     need_module("torch")
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    return [Path(sys.executable).with_name("torchrun"), "--master-addr=127.0.0.1", f"--master-port={port}"]
+    return [
+        Path(sys.executable).with_name("torchrun"),
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
 
 
 def record(directory, *command, options=(), **more):

@@ -211,7 +211,15 @@ class HandlersTimeProfiler(_Profiler):
             )
 
         rule = line(["-" * width for width in widths])
-        titles = ("Handler", "Event Name", "Total(s)", "Min(s)/IDX", "Max(s)/IDX", "Mean(s)", "Std(s)")
+        titles = (
+            "Handler",
+            "Event Name",
+            "Total(s)",
+            "Min(s)/IDX",
+            "Max(s)/IDX",
+            "Mean(s)",
+            "Std(s)",
+        )
         *handlers, total = results[:-2]
         lines = ["", rule, line(titles), rule, *map(line, handlers), rule, line(total), rule]
         lines += [

@@ -6,7 +6,8 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from time import perf_counter
 from typing import Any, TypeVar, cast, overload
@@ -17,9 +18,30 @@ __all__ = ["flush_profiler", "setup_profiler", "time_function"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_TRACED_STEPS = {12: "_blocking", 17: ""}
+
 _starts: ContextVar[tuple[float, ...]] = ContextVar("start times", default=())
 _lock = threading.Lock()
+_traces: str | None = None  # their directory, with the profiler "pytorch"
 _totals: dict[str, tuple[float, int]] | None = None  # seconds and calls, once it is set up
+
+
+@contextmanager
+def _trace_of(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
+    from .._torch_steps import Trace
+
+    stage = name.rpartition(".")[2].removesuffix("_iteration")
+    step = args[1] if len(args) > 1 else kwargs.get("step")
+    if not name.endswith(("train_iteration", "eval_iteration")) or step not in tuple(_TRACED_STEPS):
+        yield
+        return
+    how = _TRACED_STEPS[cast(int, step)]
+    trace = Trace(f"{_traces}/trace_{stage}_{step}{how}.json", bool(how))
+    trace.start()
+    try:
+        yield
+    finally:
+        trace.stop()
 
 
 class _Timer:
@@ -43,7 +65,7 @@ class _Timer:
     def __call__(self, function: _Function) -> _Function:
         @functools.wraps(function)
         def timed(*args: Any, **kwargs: Any) -> Any:
-            with self:
+            with _trace_of(self.name, args, kwargs) if _traces else nullcontext(), self:
                 return function(*args, **kwargs)
 
         return cast(_Function, timed)
@@ -68,10 +90,11 @@ def _is_first_rank() -> bool:
 
 
 def setup_profiler(config: Any, log_dir: str | os.PathLike[str]) -> None:
-    """Start keeping averages, unless `config.profiler` is "none"."""
-    global _totals
+    """Start keeping averages, unless `config.profiler` is "none". "pytorch" adds traces."""
+    global _totals, _traces
     if config.profiler != "none" and _is_first_rank() and _totals is None:
         _totals = {}
+        _traces = os.path.join(log_dir, "profiler_traces") if config.profiler == "pytorch" else None
 
 
 def flush_profiler(config: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from . import _gpu
 from ._json_stream import CutShort
 from ._writer import (
     CALL_SLICE,
@@ -15,6 +16,7 @@ from ._writer import (
     Thread,
     Writer,
     encode,
+    nanoseconds,
 )
 
 if TYPE_CHECKING:
@@ -30,14 +32,6 @@ _LAST_ORDER = 2**32 - 1
 _Begun = tuple[int, int, int, int, int]  # kind, symbol, line or step, start, order
 
 
-def _nanoseconds(microseconds: Any) -> int:
-    """The whole part apart, since a float of ns since 1970 would lose its last digits."""
-    if type(microseconds) is int:
-        return microseconds * 1000
-    value = float(microseconds)
-    return (whole := int(value)) * 1000 + round((value - whole) * 1000)
-
-
 def _thread_of(event: dict[str, Any], is_sampled: bool) -> tuple[object, object]:
     """laptime gives a thread's samples a track of their own, in the bits above its id."""
     thread = event.get("tid")
@@ -45,8 +39,11 @@ def _thread_of(event: dict[str, Any], is_sampled: bool) -> tuple[object, object]
 
 
 class Trace:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, first_thread: int = 0) -> None:
         self.was_read = False
+        self.distributed: Any = None
+        self._first_thread = first_thread
+        self._launches = _gpu.Launches()
         self._writer = writer
         self._threads: dict[tuple[object, object], Thread] = {}
         self._thread_names: dict[tuple[object, object], str] = {}
@@ -64,6 +61,8 @@ class Trace:
             event.get("cat"),
         )
         kind = _KINDS.get(category, CALL_SLICE) if type(category) is str else CALL_SLICE
+        if category == "user_annotation" or name.startswith("ProfilerStep#"):
+            return self._writer.annotation(name)
         if kind == CALL_SLICE:
             return kind, *self._writer.label(name, True)
         args = args if isinstance(args, dict) else {}
@@ -87,17 +86,34 @@ class Trace:
         elif isinstance(args, dict) and str(args.get("labels")).startswith("GPU"):
             self._gpus.add(event.get("pid"))  # torch.profiler makes a process of each
 
+    def _thread(self, key: tuple[object, object]) -> Thread:
+        if not (thread := self._threads.get(key)):
+            thread = self._threads[key] = Thread(self.next_thread, *key)
+        thread.weight += 1
+        return thread
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self._threads or self._launches)
+
+    @property
+    def next_thread(self) -> int:
+        return self._first_thread + len(self._threads)
+
     def _add(self, event: dict[str, Any]) -> None:
         phase = event.get("ph")
         if phase not in ("X", "B", "E"):
             return self._note_name(event) if phase == "M" else None
-        key = _thread_of(event, event.get("cat") == "sample")
-        if not (thread := self._threads.get(key)):
-            thread = self._threads[key] = Thread(len(self._threads), *key)
-        thread.weight += 1
-        start = end = _nanoseconds(event["ts"])
+        category = event.get("cat")
+        start = end = nanoseconds(event["ts"])
+        end += nanoseconds(event.get("dur", 0)) if phase == "X" else 0
+        if phase == "X" and _gpu.take_from_device(self._launches, event, start, end):
+            return None
+        thread = self._thread(_thread_of(event, category == "sample"))
         if phase == "X":
-            end += _nanoseconds(event.get("dur", 0))
+            if category in _gpu.CALLS:
+                key = _gpu.key_of(event)
+                self._launches.add_call(key, str(event.get("name")), thread.number, start, end)
             kind, symbol, line = self._describe(event)
             # VizTracer writes each as it ends, so of two that coincide the later is the outer.
             order = _LAST_ORDER - self._count if event.get("cat") == "fee" else self._count
@@ -137,7 +153,14 @@ class Trace:
             if stream.pass_rest():
                 self._writer.builder.notice("The trace ends within an event, which is left out.")
 
-    def finish(self) -> None:
+    def finish(self, rank: int = -1) -> None:
+        if self._launches:
+            busiest = max(self._threads.values(), key=lambda own: own.weight, default=None)
+            main = busiest or self._thread((None, None))
+            try:
+                self._writer.add_gpu_work(self._launches, lambda key: main.number)
+            except (OverflowError, ValueError) as error:
+                raise BadFile(f"an event of the GPU's has a bad time ({error})") from None
         if not self._threads:
             raise BadFile(f"none of its {self._count} events has a duration")
         still_open = sum(map(len, self._begun.values()))
@@ -154,5 +177,6 @@ class Trace:
             )
         for key, own in self._threads.items():
             own.name = self._thread_names.get(key, "")
-        self._writer.name_threads(list(self._threads.values()), self._process_names, self._gpus)
-        self._writer.builder.finish("Chrome trace", 0)
+        self._writer.name_threads(
+            list(self._threads.values()), self._process_names, self._gpus, rank
+        )

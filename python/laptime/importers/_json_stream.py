@@ -16,6 +16,7 @@ _PIECE = 1 << 20
 _DEEPEST_SKIPPED = 100
 _SPACE = re.compile(r"[ \t\n\r]*")
 _COMMA = re.compile(r"[ \t\n\r]*,[ \t\n\r]*")
+_TORCH_NAME = re.compile(r' *"ph": "X", "cat": "\w+", "name": "(.*)", "pid": ')
 
 
 class CutShort(BadFile):
@@ -63,12 +64,23 @@ class JsonStream:
         self._at += 1
         return found
 
+    def _mend_quotes(self, at: int) -> bool:
+        """Some versions of torch.profiler do not escape the quotes in a name."""
+        line = _TORCH_NAME.match(self._text, self._text.rfind("\n", 0, at) + 1)
+        if not line or not self._at <= line.start(1) <= at <= line.end(1) + 1:
+            return False
+        mended = re.sub(r'(?<!\\)"', r'\\"', line[1])
+        self._text = self._text[: line.start(1)] + mended + self._text[line.end(1) :]
+        return mended != line[1]
+
     def value(self) -> Any:
         self.peek()
         while True:
             try:
                 value, end = self._decode(self._text, self._at)
             except json.JSONDecodeError as error:
+                if self._mend_quotes(error.pos):
+                    continue
                 if error.pos < len(self._text) - 16 and "Unterminated" not in error.msg:
                     raise self.fail(f"not JSON: {error.msg.lower()}", error.pos) from None
                 if len(self._text) - self._at > LONGEST_VALUE:

@@ -6,12 +6,13 @@ import functools
 import os
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._reader import Builder
+from ._gpu import Launches, split_step
 
 if TYPE_CHECKING:
-    from collections.abc import Container
+    from collections.abc import Callable, Container, Hashable
 
 # As enum symbol_kind in stacks.h, and enum slice_kind in builder.h.
 PYTHON, NATIVE, MARK, SECTION, BUILTIN = 0, 1, 2, 3, 6
@@ -47,6 +48,14 @@ def encode(text: str) -> bytes:
         return text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
 
 
+def nanoseconds(microseconds: Any) -> int:
+    """The whole part apart, since a float of ns since 1970 would lose its last digits."""
+    if type(microseconds) is int:
+        return microseconds * 1000
+    value = float(microseconds)
+    return (whole := int(value)) * 1000 + round((value - whole) * 1000)
+
+
 def _as_id(value: object, fallback: int) -> int:
     value = (
         int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 10 else value
@@ -56,8 +65,9 @@ def _as_id(value: object, fallback: int) -> int:
 
 class Writer:
     def __init__(self, descriptor: int, path: str) -> None:
-        self.builder = Builder(descriptor, os.fsencode(os.path.basename(path)))
+        self.builder = Builder(descriptor, os.fsencode(os.path.basename(os.path.normpath(path))))
         self.function = functools.lru_cache(1 << 16)(self._function)
+        self.annotation = functools.lru_cache(1 << 16)(self._annotation)
         self.label = functools.lru_cache(1 << 16)(self._label)
 
     def _function(self, name: str, file: str, line: object, is_first_line: bool) -> tuple[int, int]:
@@ -78,8 +88,29 @@ class Writer:
             return self.function(place[1], place[2], place[3], is_first_line)
         return self.function(text, "", None, False)
 
+    def _annotation(self, text: str) -> tuple[int, int, int]:
+        """The kind of its slice, its symbol, and its step's number plus 1."""
+        name, step = split_step(text)
+        symbol = self.builder.symbol(SECTION, encode(name), b"", 0)
+        return (SECTION_SLICE, symbol, 0) if step is None else (STEP_SLICE, symbol, step + 1)
+
+    def add_gpu_work(self, launches: Launches, main_thread: Callable[[Hashable], int]) -> None:
+        """`main_thread` says whose a piece is, by its key, if its launch is not in the trace."""
+        frames: dict[str, int] = {}
+        for key, call, piece in launches.joined():
+            if piece.name not in frames:
+                symbol = self.builder.symbol(NATIVE, encode(piece.name), b"", 0)
+                frames[piece.name] = self.builder.frame(0, symbol, 0)
+            thread, *launch = call[:3] if call else (main_thread(key), piece.start, piece.start)
+            what = (piece.kind, piece.flags, frames[piece.name], piece.device, piece.stream)
+            self.builder.gpu_work(thread, *what, *launch, piece.start, piece.end, piece.size)
+
     def name_threads(
-        self, threads: list[Thread], process_names: dict[object, str], gpus: Container[object] = ()
+        self,
+        threads: list[Thread],
+        process_names: dict[object, str],
+        gpus: Container[object] = (),
+        rank: int = -1,
     ) -> None:
         """Each process gets a main thread, and the main process comes first."""
         processes: dict[object, list[Thread]] = {}
@@ -111,5 +142,5 @@ class Writer:
                 other = own if own != pid else _LARGEST_ID - len(order) - thread.number
                 names = encode(thread.name), encode(process_names.get(key, ""))
                 self.builder.name_thread(
-                    thread.number, pid, pid if thread is main else other, *names
+                    thread.number, pid, pid if thread is main else other, *names, rank
                 )

@@ -87,12 +87,13 @@ static PyObject *name_thread(Builder *self, PyObject *args) {
     int thread_id;
     const char *name;
     const char *process_name;
-    if (!PyArg_ParseTuple(args, "Iiiyy", &number, &pid, &thread_id, &name, &process_name) ||
-        !require(pid >= 0 && thread_id >= 0, "an id")) {
+    int rank;
+    if (!PyArg_ParseTuple(args, "Iiiyyi", &number, &pid, &thread_id, &name, &process_name, &rank) ||
+        !require(pid >= 0 && thread_id >= 0 && rank >= -1, "an id")) {
         return NULL;
     }
     builder_name_thread(&self->builder, number, (uint32_t)pid, (uint32_t)thread_id, name,
-                        process_name);
+                        process_name, rank);
     Py_RETURN_NONE;
 }
 
@@ -153,6 +154,33 @@ static PyObject *add_slice(Builder *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *add_gpu_work(Builder *self, PyObject *args) {
+    struct gpu_work work = {0};
+    struct gpu_sum *sum = &work.sum;
+    long long times[4];
+    long long bytes;
+    if (!PyArg_ParseTuple(args, "IIIIIILLLLL", &work.launcher, &sum->kind, &sum->flags,
+                          &sum->seen.stack, &sum->device, &work.stream, &times[0], &times[1],
+                          &times[2], &times[3], &bytes) ||
+        !require(sum->seen.stack >= 1 && sum->seen.stack <= self->builder.stacks.frames.count,
+                 "a name") ||
+        !is_time(times[0]) || !is_time(times[1]) || !is_time(times[2]) || !is_time(times[3])) {
+        return NULL;
+    }
+    work.launch = (uint64_t)times[0];
+    sum->figures[FIGURE_HOST_NS] = MAX_OF(times[1] - times[0], 0);
+    work.start = (uint64_t)times[2];
+    sum->figures[FIGURE_NS] = MAX_OF(times[3] - times[2], 0);
+    sum->figures[FIGURE_BYTES] = MAX_OF(bytes, 0);
+    struct gpu_work *added =
+        builder_thread(&self->builder, work.launcher) ? ARRAY_PUSH(self->builder.gpu_work) : NULL;
+    if (!added) {
+        return PyErr_NoMemory();
+    }
+    *added = work;
+    Py_RETURN_NONE;
+}
+
 static PyObject *add_notice(Builder *self, PyObject *args) {
     const char *text;
     if (!PyArg_ParseTuple(args, "s", &text)) {
@@ -166,7 +194,7 @@ static PyObject *finish(Builder *self, PyObject *args) {
     struct builder *builder = &self->builder;
     const char *origin;
     unsigned long long period_ns;
-    if (!PyArg_ParseTuple(args, "sK", &origin, &period_ns)) {
+    if (!PyArg_ParseTuple(args, "sK|I", &origin, &period_ns, &builder->world_size)) {
         return NULL;
     }
     (void)snprintf(builder->run.origin, sizeof builder->run.origin, "%s", origin);
@@ -183,6 +211,7 @@ static PyMethodDef methods[] = {
     {"sample", (PyCFunction)add_sample, METH_VARARGS, NULL},
     {"calls", (PyCFunction)add_calls, METH_VARARGS, NULL},
     {"slice", (PyCFunction)add_slice, METH_VARARGS, NULL},
+    {"gpu_work", (PyCFunction)add_gpu_work, METH_VARARGS, NULL},
     {"notice", (PyCFunction)add_notice, METH_VARARGS, NULL},
     {"finish", (PyCFunction)finish, METH_VARARGS, NULL},
     {0},

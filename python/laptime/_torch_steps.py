@@ -1,0 +1,173 @@
+"""Runs torch.profiler for chosen steps, saves its traces, and hands their events to the recorder."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import gc
+import os
+import threading
+import time
+import warnings
+from typing import Any
+
+import torch
+
+from . import _core, _ranks
+from .importers import _torch_trace
+
+_running: Trace | None = None
+
+
+def _guarded(action: Any) -> bool:
+    """The collector is off meanwhile, since its time would fall in the job's sections."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            action()
+    except Exception as error:
+        _core.warn(f"torch.profiler failed, and the job goes on without that trace: {error!a}")
+        return False
+    finally:
+        if was_collecting:
+            gc.enable()
+    return True
+
+
+def _wait_for_gpu() -> None:
+    if torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
+        torch.cuda.synchronize()
+
+
+class Trace:
+    """One run of torch.profiler, on one thread. It neither starts nor stops with an exception."""
+
+    def __init__(self, path: str, blocks: bool) -> None:
+        self._path = path
+        self._blocks = blocks
+        self._profiler: Any = None
+        self._pid = os.getpid()
+        self.was_void = False
+
+    def _start(self) -> None:
+        global _running
+        if _running or torch.autograd._profiler_enabled():
+            raise RuntimeError("it is running already")
+        # Tracing CUDA would start it, in a job that may mean to fork first or not to use it.
+        activities = torch.profiler.supported_activities() if torch.cuda.is_initialized() else None
+        profiler = torch.profiler.profile(
+            activities=activities or [torch.profiler.ProfilerActivity.CPU],
+            profile_memory=True,
+            record_shapes=True,
+        )
+        if self._blocks:
+            _wait_for_gpu()
+        profiler.start()
+        _running, self._profiler = self, profiler
+        _core.begin_trace(self._blocks)
+
+    def _stop(self) -> None:
+        global _running
+        _running, profiler, self._profiler = None, self._profiler, None
+        self.was_void = not _core.end_trace()
+        profiler.stop()
+        if not self.was_void:
+            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            profiler.export_chrome_trace(self._path)
+            _torch_trace.hand_in(self._path, time.monotonic_ns() - time.time_ns())
+
+    def start(self) -> None:
+        _give_way_to_others()
+        _guarded(self._start)
+
+    def stop(self) -> None:
+        if self._profiler and self._pid == os.getpid():
+            _guarded(self._stop)
+
+
+@functools.cache
+def _give_way_to_others() -> None:
+    """The job's own use of torch.profiler must not fail for ours."""
+    prepare = torch.autograd.profiler.profile._prepare_trace
+
+    @functools.wraps(prepare)
+    def make_room_and_prepare(*args: Any, **kwargs: Any) -> Any:
+        if _running:
+            _running.stop()
+        _core.give_cupti_up()
+        return prepare(*args, **kwargs)
+
+    torch.autograd.profiler.profile._prepare_trace = make_room_and_prepare
+    atexit.register(_finish)
+
+
+class _Steps:
+    """Of the named loop, or else of the first innermost one to reach one of the numbers."""
+
+    def __init__(self, text: str, directory: str) -> None:
+        items = (item.partition(":") for item in text.split(",") if item)
+        self.wanted = {int(number): how == "blocking" for number, _, how in items}
+        self._directory = directory
+        self._loop = 0
+        self._thread = 0
+        self._trace: Trace | None = None
+        self._number = 0
+        self._pid = os.getpid()
+
+    def _start(self, number: int) -> None:
+        rank = _ranks.note()
+        rank = _core.rank_from_environment() if rank is None else rank
+        name = f"step_{number}{'_blocking' * self.wanted[number]}"
+        name += "" if rank is None else f"_rank_{rank}"
+        self._trace = Trace(os.path.join(self._directory, name + ".json"), self.wanted[number])
+        self._number = number
+        _core.call_excused(self._trace.start)
+
+    def stop(self) -> None:
+        trace, self._trace = self._trace, None
+        if trace:
+            _core.call_excused(trace.stop)
+            if not trace.was_void:
+                del self.wanted[self._number]
+
+    def hear(self, steps: list[tuple[int, int, bool]]) -> None:
+        """Each open step, the innermost first: its loop, its number, and if it has the name."""
+        if self._pid != os.getpid() or self._thread not in (0, threading.get_ident()):
+            return
+        if not self._loop and steps and steps[0][2] and steps[0][1] in self.wanted:
+            self._loop, self._thread = steps[0][0], threading.get_ident()
+        number = next((number for loop, number, _ in steps if loop == self._loop), None)
+        if number != self._number:
+            self.stop()
+        if number in self.wanted and not self._trace:
+            self._start(number)
+        if not self.wanted:
+            _core.listen_to_steps(None, None)
+
+    def finish(self) -> None:
+        self.stop()
+        if self.wanted and self._pid == os.getpid() and self._loop:
+            _core.warn(f"no trace was taken of steps {sorted(self.wanted)}, which never came")
+
+
+_steps: _Steps | None = None
+
+
+def _finish() -> None:
+    global _steps
+    _core.listen_to_steps(None, None)
+    steps, _steps = _steps, None
+    if steps:
+        steps.finish()
+
+
+def follow_variables() -> None:
+    global _steps
+    _give_way_to_others()
+    _finish()
+    text, directory = (os.environ.get(f"LAPTIME_TORCH_{name}") for name in ("STEPS", "TRACES"))
+    if text and directory:
+        _steps = _Steps(text, directory)
+        _core.listen_to_steps(_steps.hear, os.environ.get("LAPTIME_TORCH_LOOP") or None)

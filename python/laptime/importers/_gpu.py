@@ -1,0 +1,120 @@
+"""What the readers of GPU traces share: names, and tying each piece of work to its launch."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable, Iterator
+
+# As in gpu_kinds.h.
+KERNEL, COPY, MEMSET, WAIT, SPAN, OPERATOR, STEP, PAUSE = range(8)
+OTHER_WAY, TO_DEVICE, TO_HOST, ON_DEVICE, BETWEEN_DEVICES = range(5)
+OF_GRAPH, NO_LAUNCH = 1 << 3, 1 << 5
+
+# torch.profiler's categories, as it spells them now and as it did before 1.12.
+_DEVICE_KINDS = {
+    **dict.fromkeys(("kernel", "Kernel"), KERNEL),
+    **dict.fromkeys(("gpu_memcpy", "Memcpy"), COPY),
+    **dict.fromkeys(("gpu_memset", "Memset"), MEMSET),
+}
+CALLS = ("cuda_runtime", "cuda_driver", "Runtime")
+OPERATORS = ("cpu_op", "Operator")
+_REPEATS = ("gpu_user_annotation", "cuda_sync")  # of what is on the host's threads
+_SPANS = ("Spans", "Traces")
+
+_DIRECTIONS = {
+    "HtoD": TO_DEVICE,
+    "HtoA": TO_DEVICE,
+    "DtoH": TO_HOST,
+    "AtoH": TO_HOST,
+    "DtoD": ON_DEVICE,
+    "PtoP": BETWEEN_DEVICES,
+}
+_NUMBERED = re.compile(r"(.+)#(\d{1,9})", re.DOTALL)
+
+
+class Call(NamedTuple):
+    thread: int
+    start: int
+    end: int
+    is_graph: bool
+
+
+class Piece(NamedTuple):
+    kind: int
+    flags: int
+    name: str
+    device: int
+    stream: int
+    start: int
+    end: int
+    size: int
+
+
+def split_step(name: str) -> tuple[str, int | None]:
+    """ProfilerStep#12 is a step, and so is what laptime itself gives to NVTX."""
+    found = _NUMBERED.fullmatch(name)
+    return (found[1], int(found[2])) if found else (name, None)
+
+
+def _whole(value: object) -> int:
+    return value if type(value) is int and 0 <= value < 2**62 else 0
+
+
+def key_of(event: dict[str, Any]) -> int | None:
+    args = event.get("args")
+    key = args.get("correlation") if isinstance(args, dict) else None
+    return key if type(key) is int else None
+
+
+def take_from_device(launches: Launches, event: dict[str, Any], start: int, end: int) -> bool:
+    """Whether that event of torch.profiler's is not the host's."""
+    category, args = event.get("cat"), event.get("args")
+    kind = _DEVICE_KINDS.get(category) if type(category) is str else None
+    # Other tools use these categories too.
+    if kind is None or not isinstance(args, dict) or "stream" not in args:
+        return category in _REPEATS or (category == "Trace" and event.get("pid") in _SPANS)
+    name = str(event.get("name") or "[unnamed]")
+    ways = (way for word, way in _DIRECTIONS.items() if word in name)
+    flags = next(ways, OTHER_WAY) if kind == COPY else 0
+    device, stream, size = (_whole(args.get(key)) for key in ("device", "stream", "bytes"))
+    piece = Piece(kind, flags, name, device % 2**32, stream % 2**32, start, end, size)
+    launches.add_piece(key_of(event), piece)
+    return True
+
+
+class Launches:
+    """Calls and pieces come in any order, and share a key."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Hashable, Call] = {}
+        self._pieces: list[tuple[Hashable, Piece]] = []
+        self._waits: list[tuple[Call, str]] = []
+
+    def add_call(self, key: Hashable, name: str, thread: int, start: int, end: int) -> None:
+        call = Call(thread, start, end, "GraphLaunch" in name)
+        known = self._calls.get(key)
+        # The runtime's call holds the driver's, under the same key.
+        if key is not None and (not known or known.end - known.start < end - start):
+            self._calls[key] = call
+        if "Synchronize" in name:
+            self._waits.append((call, name))
+
+    def add_piece(self, key: Hashable, piece: Piece) -> None:
+        self._pieces.append((key, piece))
+
+    def __bool__(self) -> bool:
+        return bool(self._pieces or self._waits)
+
+    def joined(self) -> Iterator[tuple[Hashable, Call | None, Piece]]:
+        for key, piece in self._pieces:
+            call = self._calls.get(key)
+            flags = NO_LAUNCH if call is None else OF_GRAPH * call.is_graph
+            yield key, call, piece._replace(flags=piece.flags | flags)
+        waited_until: dict[int, int] = {}
+        for call, name in sorted(self._waits, key=lambda wait: (wait[0].start, -wait[0].end)):
+            if call.end > waited_until.get(call.thread, call.start - 1):
+                waited_until[call.thread] = call.end
+                yield None, call, Piece(WAIT, 0, name, 0, 0, call.start, call.end, 0)

@@ -1,0 +1,61 @@
+"""Hands the events of a trace that this process has just taken to its recorder."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _core
+from . import _gpu
+from ._json_stream import JsonStream
+from ._writer import encode, nanoseconds
+
+
+def _thread_of(event: dict[str, Any]) -> int:
+    thread = event.get("tid")
+    return thread % 2**32 if type(thread) is int else 0
+
+
+def _hand_in_operators(operators: list[tuple[int, int, int, str]], shift: int) -> None:
+    """Each is its thread, start, negated length and name, so that parents sort first."""
+    operators.sort()
+    own_ns = [-negated for _, _, negated, _ in operators]
+    around: list[tuple[int, int, int]] = []  # thread, end and index
+    for index, (thread, start, negated, _) in enumerate(operators):
+        while around and (around[-1][0] != thread or around[-1][1] <= start):
+            around.pop()
+        if around:
+            own_ns[around[-1][2]] += negated
+        around.append((thread, start - negated, index))
+    for (thread, start, negated, name), own in zip(operators, own_ns, strict=True):
+        times = (start + shift, max(own, 0), start + shift, -negated)
+        _core.add_to_trace(thread, _gpu.OPERATOR, 0, encode(name), 0, 0, *times, 0)
+
+
+def hand_in(path: str, shift: int) -> None:
+    """`shift` takes Unix time to CLOCK_MONOTONIC, in nanoseconds."""
+    launches = _gpu.Launches()
+    operators = []
+    with open(path, encoding="utf-8", errors="surrogateescape") as file:
+        stream = JsonStream(file)
+        for key in stream.keys():  # noqa: SIM118
+            if key == "baseTimeNanoseconds":
+                shift += stream.value()
+            elif key != "traceEvents":
+                stream.skip()
+            for event in stream.items() if key == "traceEvents" else ():
+                if event.get("ph") != "X":
+                    continue
+                start, name = nanoseconds(event["ts"]), str(event.get("name"))
+                end = start + nanoseconds(event.get("dur", 0))
+                if event.get("cat") in _gpu.OPERATORS:
+                    operators.append((_thread_of(event), start, start - end, name))
+                elif event.get("cat") in _gpu.CALLS:
+                    launches.add_call(_gpu.key_of(event), name, _thread_of(event), start, end)
+                else:
+                    _gpu.take_from_device(launches, event, start, end)
+    _hand_in_operators(operators, shift)
+    for _, call, piece in launches.joined():
+        thread, launch, launched = call[:3] if call else (0, piece.start, piece.start)
+        what = (piece.kind, piece.flags, encode(piece.name), piece.device, piece.stream)
+        times = (launch + shift, launched - launch, piece.start + shift, piece.end - piece.start)
+        _core.add_to_trace(thread, *what, *times, piece.size)

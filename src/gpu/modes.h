@@ -1,0 +1,68 @@
+/* What the files of this directory share.
+ *
+ * Ownership, threading and failure: as in gpu.h.
+ */
+#ifndef LAPTIME_GPU_MODES_H
+#define LAPTIME_GPU_MODES_H
+
+#include "base/warn.h"
+#include "gpu/gpu.h"
+#include "probe/controls.h"
+#include "probe/observer.h"
+
+/* Each may be NULL. Sections are told only while the chosen steps run; an end, if its beginning
+ * was. */
+struct gpu_mode {
+    const char *name;
+    void (*resume)(void);
+    void (*pause)(void);
+    void (*begin)(const struct frame *frame);
+    void (*end)(const struct frame *frame, enum ending ending);
+    void (*after_step)(void);
+    void (*stop)(void);
+    void (*cuda_starts)(void);
+    void (*give_way)(void);
+    bool marks_all_steps; /* it is told of every section regardless */
+};
+
+/* Without NVIDIA's headers, these have only their names. */
+extern HIDDEN const struct gpu_mode nvtx_mode;
+extern HIDDEN const struct gpu_mode events_mode;
+extern HIDDEN const struct gpu_mode trace_mode;
+
+/* gpu.c */
+void gpu_observe(bool for_foreign_trace);
+
+/* foreign.c */
+void foreign_note_begin(struct thread *thread, const struct frame *frame);
+bool foreign_note_end(struct thread *thread, const struct frame *frame, enum ending ending);
+
+/* outbox.c. Records go to the recorder, if there is one. Safe from any thread. */
+void outbox_put(struct gpu_record record, const char *name);
+void outbox_note_lost(uint64_t count);
+void outbox_note_use(uint32_t use);
+
+/* The section that the calling thread's launch belongs to. */
+struct gpu_place place_of_launch(void);
+struct gpu_place place_of_frame(const struct thread *thread, const struct frame *frame);
+struct gpu_record record_of_step(struct thread *thread, const struct frame *frame);
+
+/* libraries.c. NULL unless the job has loaded it. */
+void *loaded_library(const char *prefix);
+
+bool cuda_is_loaded(void);
+
+/* Fills each `function`. False if one is missing. */
+struct wanted_function {
+    const char *name;
+    void *function;
+};
+bool find_functions(void *library, const struct wanted_function *wanted, size_t count);
+
+/* driver.c: waits for the device, unless a graph is being captured. */
+bool device_synchronize(void);
+
+/* For profilers that wait for it, as with nsys --capture-range=cudaProfilerApi. */
+void driver_switch_profiler(bool is_on);
+
+#endif

@@ -1,0 +1,308 @@
+"""--gpu: NVTX through its real interface, and events and trace against tests/doubles/cuda.c."""
+
+import json
+import sysconfig
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import (
+    LAPTIME,
+    ROOT,
+    loops,
+    need_module,
+    need_program,
+    record_script,
+    report,
+    run,
+    run_script,
+    sections,
+    warnings_in,
+)
+
+NVIDIA = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
+
+PRELUDE = """
+import ctypes, os, threading, time, laptime
+from laptime import loop, section
+cuda = ctypes.CDLL("libcuda.so.1")
+cuda.cuInit(0)
+def ns(ms): return ctypes.c_uint64(round(ms * 1e6))
+def launch(name, ms): cuda.double_launch(name.encode(), ns(ms))
+def train(steps):
+    for step in loop(range(steps), "train"):
+        with section("forward"):
+            cuda.double_copy(1, ctypes.c_uint64(4000), ns(1))
+            launch("_Z6matmulPf", 12)
+        with section("backward"):
+            autograd = threading.Thread(target=launch, args=("gradient", 7))
+            autograd.start()
+            autograd.join()
+        with section("log"):
+            cuda.double_wait()
+"""
+
+
+@pytest.fixture(scope="module")
+def doubles(tmp_path_factory):
+    need_program("cc")
+    need_module("nvidia")
+    directory = tmp_path_factory.mktemp("doubles")
+    shared = ("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-isystem", NVIDIA / "include")
+    for source, name in (("cuda.c", "libcuda.so.1"), ("nvtx_tool.c", "libToolsInjection64.so")):
+        run(*shared, ROOT / "tests/doubles" / source, f"-Wl,-soname,{name}", "-o", directory / name)
+    only_needs = ("-xc", "/dev/null", "-xnone", "-Wl,--no-as-needed", directory / "libcuda.so.1")
+    run(*shared, *only_needs, "-o", directory / "libcupti.so")
+    return directory
+
+
+@pytest.fixture
+def record(tmp_path, doubles):
+    def record(source, *options, **variables):
+        variables = {"LD_LIBRARY_PATH": str(doubles), **variables}
+        result = record_script(tmp_path, PRELUDE + textwrap.dedent(source), *options, env=variables)
+        return result, report(tmp_path / "run")
+
+    return record
+
+
+def gpu_ms(document):
+    rows = sections(document=document).items()
+    return {path: round(row["gpu_s"] * 1e3, 3) for path, row in rows if row["gpu_s"]}
+
+
+def per_step(steps):
+    return {"train": 20 * steps, "train/forward": 13 * steps, "train/backward": 7 * steps}
+
+
+def test_trace_charges_the_section_that_launched(record, tmp_path):
+    result, document = record("train(30)", "--gpu=trace")
+    assert warnings_in(result.stderr) == []
+    assert gpu_ms(document) == per_step(30)
+    gpu = document["gpu"]
+    assert (gpu["kernels"], gpu["copies"], gpu["lost"]) == (60, 30, 0)
+    assert gpu["busy_s"] == pytest.approx(0.6, rel=0.01)
+    assert [row["name"] for row in gpu["top_kernels"]] == ["matmul", "gradient"]
+    assert gpu["copies_by_direction"][0]["bytes"] == 120000
+    assert sections(document=document)["train/log"]["gpu_wait_s"] == gpu["sync_wait_s"] > 0
+    assert gpu_ms(report(tmp_path / "run", "--step", 11)) == per_step(1)
+    (finding,) = [each for each in document["findings"] if each["kind"] == "gpu_wait"]
+    assert (finding["path"], finding["launched_by"]) == (["train", "log"], ["train", "forward"])
+    assert finding["function"] == "train"
+    assert "may mislead" not in result.stderr
+
+    run(LAPTIME, "export", tmp_path / "run", "-o", tmp_path / "trace.json", "--steps", "5:6")
+    events = json.loads((tmp_path / "trace.json").read_text())
+    (forward,) = [event for event in events if event["name"] == "forward"]
+    first = min(event["ts"] for event in events if event.get("cat") == "gpu")
+    assert forward["ts"] - 200 <= first <= forward["ts"] + forward["dur"] + 200
+
+
+@pytest.mark.parametrize("mode", ["trace", "events"])
+def test_only_some_steps(record, tmp_path, mode):
+    source = 'for _ in loop(range(2), "epoch"): train(6)'
+    _, document = record(source, f"--gpu={mode}", "--gpu-steps", "4:8")
+    assert document["gpu"]["timed_steps"] == 4
+    assert gpu_ms(document)["epoch/train/backward"] >= 28
+    assert document["gpu"]["kernels"] == (8 if mode == "trace" else None)
+    assert report(tmp_path / "run", "--step", 8)["gpu"] is None
+
+
+def test_trace_of_a_program_that_knows_nothing_of_laptime(tmp_path, doubles):
+    source = """
+        int cuInit(unsigned);
+        void double_launch_graph(int, unsigned long), double_wait(void), double_drop(int);
+        int main(void) {
+            cuInit(0);
+            for (int i = 0; i < 700; i++) double_launch_graph(3, 1000);
+            double_wait();
+            double_drop(5);
+        }
+    """
+    (tmp_path / "job.c").write_text(source)
+    run("cc", tmp_path / "job.c", doubles / "libcuda.so.1", "-o", tmp_path / "job")
+    words = (LAPTIME, "run", "-o", tmp_path / "run", "--gpu", "trace", tmp_path / "job")
+    stderr = run(*words, env={"LD_LIBRARY_PATH": str(doubles)}).stderr
+    gpu = report(tmp_path / "run")["gpu"]
+    assert (gpu["kernels"], gpu["graph_launches"], gpu["lost"]) == (2100, 700, 5)
+    assert "5 GPU records were dropped" in stderr
+
+
+def test_work_that_has_yet_to_run_at_exit_is_counted_as_lost(record):
+    _, document = record('train(2); launch("long", 1e6)', "--gpu=trace")
+    assert (document["gpu"]["kernels"], document["gpu"]["lost"]) == (4, 1)
+
+
+def test_totals_outlive_thinning(record):
+    source = """
+        for step in loop(range(60000)):
+            with section("work"):
+                launch("tiny", 0.001)
+            if step % 2000 == 0:
+                time.sleep(0.01)
+        cuda.double_wait()
+    """
+    _, document = record(source, "--gpu=trace", "--max-size=200kB")
+    assert document["recording"]["thinned_events"] > 0
+    assert (document["gpu"]["kernels"], gpu_ms(document)["loop/work"]) == (60000, 60)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"DOUBLE_HAS_SUBSCRIBER": "1"}, "another profiler is using CUPTI"),
+        ({"DOUBLE_CUPTI_VERSION": "140000"}, "this version of CUPTI"),
+        ({"LD_PRELOAD": str(NVIDIA / "lib/libcupti.so.13")}, "CUPTI refused"),
+    ],
+)
+def test_trace_steps_aside(record, variables, cause):
+    result, document = record("train(2)", "--gpu=trace", **variables)
+    (warning,) = warnings_in(result.stderr)
+    assert cause in warning
+    assert (loops(document)["train"]["steps"], document["gpu"]) == (2, None)
+
+
+def test_trace_gives_way_to_torch_profiler(record):
+    need_module("torch")
+    source = """
+        import torch
+        train(2)
+        with torch.profiler.profile():
+            print(cuda.double_count(b"subscribers"))
+        train(2)
+    """
+    result, document = record(source, "--gpu=trace")
+    assert (result.stdout, document["gpu"]["kernels"]) == ("0\n", 4)
+    assert "torch.profiler is using CUPTI" in warnings_in(result.stderr)[0]
+
+
+@pytest.mark.parametrize("mode", ["trace", "events"])
+def test_a_forked_child_makes_no_call(record, mode):
+    source = """
+        for step in loop(range(2)):
+            with section("a"):
+                child = os.fork()
+            if child == 0:
+                for _ in loop(range(2), "child"):
+                    with section("b"):
+                        pass
+                raise SystemExit
+            print(os.waitpid(child, 0)[1])
+    """
+    assert record(source, f"--gpu={mode}")[0].stdout == "0\n0\n"
+
+
+def test_events_time_sections_without_waiting(record):
+    source = 'train(40); print(cuda.double_count(b"waits"), cuda.double_count(b"events"))'
+    result, document = record(source, "--gpu=events")
+    waits, events = map(int, result.stdout.split())
+    assert waits == 0
+    assert events < 30
+    times = gpu_ms(document)
+    assert times["train/forward"] >= 13 * 40
+    assert times["train/backward"] >= 7 * 40
+    assert times["train/log"] < times["train/backward"]
+    assert (document["gpu"]["kernels"], document["gpu"]["lost"]) == (None, 0)
+
+
+def test_events_are_safe_during_a_capture(record):
+    source = """
+        with section("before"):
+            launch("kernel", 1)
+        with section("into"):
+            cuda.double_capture(1)
+        for _ in loop(range(3), "captured"):
+            launch("kernel", 1)
+        with section("out of"):
+            cuda.double_capture(0)
+        cuda.double_wait()
+        cuda.double_count(b"events")
+    """
+    assert list(gpu_ms(record(source, "--gpu=events")[1])) == ["before"]
+
+
+def test_from_code(tmp_path, doubles):
+    source = PRELUDE + "train(1)\nwith laptime.record('run', gpu='trace'): train(3)\ntrain(1)"
+    run_script(tmp_path, source, cwd=tmp_path, env={"LD_LIBRARY_PATH": str(doubles)})
+    assert gpu_ms(report(tmp_path / "run")) == per_step(3)
+
+
+def test_cuda_with_no_timing_is_warned_of(record, tmp_path, doubles):
+    result, document = record("train(2)")
+    alone = run_script(tmp_path, PRELUDE + "train(2)", env={"LD_LIBRARY_PATH": str(doubles)})
+    for stderr in (result.stderr, alone.stderr):
+        assert "host times may mislead" in stderr
+        assert "--gpu=trace" in stderr
+    assert document["gpu"] is None
+
+
+def test_blocking_steps_wait_in_each_section(record, tmp_path):
+    need_module("torch")
+    record("import torch; train(4)", "--torch-steps", "2:blocking")
+    rows = sections(document=report(tmp_path / "run", "--step", 2))
+    assert rows["train/forward"]["total_s"] >= 0.013
+    assert rows["train/backward"]["total_s"] >= 0.007
+
+
+MARKED = """
+    for _ in range(3):
+        with laptime.step("train"), section("work"):
+            pass
+    print(cuda.double_count(b"captures"), end="")
+"""
+
+
+def test_nvtx_ranges_go_out(record, doubles):
+    tool = str(doubles / "libToolsInjection64.so")
+    steps = [f"(train#{step} (work ) ) " for step in range(3)]
+    assert record(MARKED, NVTX_INJECTION64_PATH=tool)[0].stdout == "".join(steps) + "0"
+    options = ("--overwrite", "--gpu=nvtx", "--gpu-steps=1:2")
+    stdout = record(MARKED, *options, NVTX_INJECTION64_PATH=tool)[0].stdout
+    assert stdout == f"{steps[0]}[laptime {steps[1]}7] {steps[2]}101"
+
+
+@pytest.mark.parametrize("first_line", ["", "import laptime"])
+def test_nvtx_ranges_come_in(tmp_path, first_line):
+    need_module("nvtx")
+    source = f"""
+        {first_line}
+        import nvtx
+        @nvtx.annotate("solve")
+        def solve():
+            with nvtx.annotate("factor, op_id = 7", domain="mine"), nvtx.annotate("x", domain="NCCL"):
+                pass
+        import laptime
+        for _ in laptime.loop(range(3)):
+            solve()
+            nvtx.end_range(nvtx.start_range("apart"))
+    """
+    assert warnings_in(record_script(tmp_path, source).stderr) == []
+    calls = {
+        path: row["calls"] for path, row in sections(document=report(tmp_path / "run")).items()
+    }
+    assert calls == dict.fromkeys(
+        ("loop", "loop/data", "loop/solve", "loop/solve/factor", "loop/apart"), 3
+    )
+    record_script(tmp_path, source, "--overwrite", "--no-auto")
+    assert list(sections(document=report(tmp_path / "run"))) == ["loop", "loop/data"]
+
+
+def test_nvtx_ranges_come_in_with_no_laptime_in_the_job(tmp_path):
+    need_module("nvtx")
+    record_script(tmp_path, "import nvtx\nwith nvtx.annotate('alone'): pass")
+    assert list(sections(document=report(tmp_path / "run"))) == ["alone"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--gpu=fast"], "nvtx, events or trace"),
+        (["--gpu-steps=1:2"], "need a mode"),
+        (["--gpu=trace", "--gpu-steps=3"], "A:B"),
+        (["--torch-steps=1,,2"], "12,17:blocking"),
+        (["--torch-steps=1:slow"], "12,17:blocking"),
+        (["--torch-steps=1", "--gpu=trace"], "choose one"),
+    ],
+)
+def test_bad_options(tmp_path, options, cause):
+    assert cause in record_script(tmp_path, "", *options, status=2).stderr

@@ -1,0 +1,236 @@
+"""Importing GPU traces: real ones, and made-up ones for exact figures."""
+
+import json
+import shutil
+import sqlite3
+
+import laptime
+import pytest
+from support import LAPTIME, loops, report, run, sections, shared_file, write_script
+
+REAL = [
+    "a100-alexnet.json.gz",
+    "a100-sync.json.gz",
+    "ddp-rank0.json.gz",
+    "ddp-rank1.json.gz",
+    "h100-nsight.sqlite",
+    "mi250-rocm.json.gz",
+]
+
+
+def real(name):
+    return shared_file(f"gpu-traces/{name}")
+
+
+def expected(name):
+    return json.loads(real("expected.json").read_text())[name]
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_totals_of_real_traces(name):
+    wanted = expected(name)
+    by_step = wanted.pop("kernel_s_by_step", {})
+    document = report(real(name))
+    assert {key: document["gpu"][key] for key in wanted} == pytest.approx(wanted, abs=2e-9)
+    assert laptime.load(real(name)).to_dict()["gpu"] == document["gpu"]
+    assert sum(row["steps"] for row in document["loops"]) == len(by_step)
+    for step, seconds in by_step.items():
+        assert report(real(name), "--step", step)["gpu"]["kernel_s"] == pytest.approx(
+            seconds, abs=2e-9
+        )
+    assert "launched by" in run(LAPTIME, "report", real(name)).stdout
+
+
+def test_a_folder_of_ranks(tmp_path):
+    for name in ("ddp-rank1.json.gz", "ddp-rank0.json.gz"):
+        shutil.copy(real(name), tmp_path)
+    (tmp_path / "config.json").write_text("{}")
+    document = report(tmp_path)
+    assert (document["ranks"]["count"], document["ranks"]["expected"]) == (2, 128)
+    assert (loops(document)["ProfilerStep"]["steps"], document["gpu"]["kernels"]) == (2, 1129)
+    assert document["notices"] == ["'config.json' is no trace, and is left out."]
+    for rank in range(2):
+        busy_s = report(tmp_path, "--rank", rank)["gpu"]["busy_s"]
+        assert busy_s == pytest.approx(expected(f"ddp-rank{rank}.json.gz")["busy_s"])
+
+
+def test_nvtx_ranges_lose_their_numbers():
+    document = report(real("h100-nsight.sqlite"))
+    names = {row["path"][-1] for row in document["sections"]}
+    assert "aten::linear" in names
+    assert not any("op_id" in name for name in names)
+    assert "cudaLaunchKernel" in {row["name"] for row in document["functions"]}
+
+
+class Trace:
+    """As torch.profiler writes one. Times are in microseconds."""
+
+    def __init__(self):
+        self.events = []
+
+    def host(self, name, start, length, category="user_annotation", thread=1, **args):
+        event = {"ph": "X", "cat": category, "name": name, "pid": 1, "tid": thread}
+        self.events.append({**event, "ts": start, "dur": length, "args": args})
+
+    def launch(self, at, name, start, length, thread=1, stream=7, call="cudaLaunchKernel", took=2):
+        key = len(self.events)
+        self.host(call, at, took, "cuda_runtime", thread, correlation=key)
+        self.run(key, name, start, length, stream)
+        return key
+
+    def run(self, key, name, start, length, stream=7):
+        category = "gpu_memcpy" if name.startswith("Memcpy") else "kernel"
+        self.host(
+            name,
+            start,
+            length,
+            category,
+            stream,
+            correlation=key,
+            device=0,
+            stream=stream,
+            bytes=1000,
+        )
+        self.events[-1]["pid"] = 0
+
+    def steps(self, length):
+        for step in range(10):
+            self.host(f"ProfilerStep#{step}", step * length, length)
+            yield step * length
+
+    def save(self, directory):
+        (directory / "trace.json").write_text(json.dumps({"traceEvents": self.events[::-1]}))
+        return directory / "trace.json"
+
+
+def only_finding(trace, directory):
+    (finding,) = report(trace.save(directory))["findings"]
+    return finding["kind"], finding["path"][1:], round(finding["share"], 2)
+
+
+def waiting_trace(call="cudaStreamSynchronize"):
+    trace = Trace()
+    for at in trace.steps(1000):
+        trace.host("forward", at, 50)
+        trace.launch(at + 10, "matmul", at + 20, 600)
+        trace.host("backward", at + 50, 50)
+        trace.host("hook", at + 55, 20, thread=2)
+        trace.launch(at + 60, "gradient", at + 620, 300, thread=2)
+        trace.host("log", at + 100, 850)
+        if call == "cudaMemcpyAsync":
+            trace.launch(at + 110, "Memcpy DtoH", at + 920, 5, call=call, took=820)
+        else:
+            trace.host(call, at + 110, 820, "cuda_runtime")
+            trace.host("cuStreamSynchronize", at + 111, 818, "cuda_driver")
+    return trace
+
+
+@pytest.mark.parametrize("call", ["cudaStreamSynchronize", "cudaMemcpyAsync"])
+def test_gpu_wait(tmp_path, call):
+    assert only_finding(waiting_trace(call), tmp_path) == ("gpu_wait", ["log"], 0.82)
+    document = report(tmp_path / "trace.json")
+    rows = sections(document=document)
+    assert [rows[f"ProfilerStep/{name}"]["gpu_s"] for name in ("forward", "backward")] == [
+        0.006,
+        0.003,
+    ]
+    assert rows["ProfilerStep/log"]["gpu_wait_s"] == 0.0082
+    assert document["gpu"]["sync_wait_s"] == 0.0082 * ("Synchronize" in call)
+    assert "of it by ProfilerStep/forward" in document["findings"][0]["text"]
+
+
+def test_launch_bound(tmp_path):
+    trace = Trace()
+    for at in trace.steps(1000):
+        trace.host("forward", at, 999)
+        for launch in range(at, at + 1000, 20):
+            trace.launch(launch, "add", launch + 5, 2)
+    assert only_finding(trace, tmp_path) == ("launch_bound", ["forward"], 0.9)
+
+
+def test_gpu_idle(tmp_path):
+    trace = Trace()
+    for at in trace.steps(1000):
+        trace.host("augment", at, 700)
+        trace.host("forward", at + 700, 300)
+        trace.launch(at + 700, "matmul", at + 700, 300)
+    assert only_finding(trace, tmp_path) == ("gpu_idle", ["augment"], 0.7)
+    assert report(tmp_path / "trace.json")["gpu"]["idle_s"] == 0.0063
+
+
+def test_copy_bound(tmp_path):
+    trace = Trace()
+    for at in trace.steps(1000):
+        trace.host("upload", at, 20)
+        trace.launch(at, "Memcpy HtoD (Pageable -> Device)", at + 5, 600)
+        trace.launch(at + 30, "matmul", at + 605, 390)
+    assert only_finding(trace, tmp_path) == ("copy_bound", ["upload"], 0.6)
+    assert report(tmp_path / "trace.json")["gpu"]["copies_by_direction"] == [
+        {"direction": "host_to_device", "count": 10, "bytes": 10000, "total_s": 0.006}
+    ]
+
+
+def test_graphs_communication_and_work_with_no_launch(tmp_path):
+    trace = Trace()
+    trace.run(10**6, "from before", -500, 100)
+    for at in trace.steps(1000):
+        key = trace.launch(at, "first", at + 10, 300, call="cudaGraphLaunch")
+        trace.run(key, "second", at + 310, 300)
+        trace.launch(at + 5, "ncclKernel_AllReduce", at + 500, 400, stream=8)
+    document = report(trace.save(tmp_path))
+    gpu = document["gpu"]
+    assert (gpu["kernels"], gpu["graph_launches"], gpu["busy_s"]) == (31, 10, 0.009)
+    assert gpu["exposed_communication_s"] == pytest.approx(0.0029)
+    assert (sections(document=document)["ProfilerStep"]["gpu_s"], document["findings"]) == (
+        0.01,
+        [],
+    )
+
+
+def test_exports_have_a_lane_for_each_stream_and_arrows(tmp_path):
+    source = waiting_trace().save(tmp_path)
+    run(LAPTIME, "export", source, "-o", tmp_path / "out.trace.json", "--steps", "2:4")
+    events = json.loads((tmp_path / "out.trace.json").read_text())
+    (lane,) = [e["tid"] for e in events if e.get("args", {}).get("name") == "GPU 0 stream 7"]
+    kernels = [(e["name"], e["ts"]) for e in events if e["tid"] == lane and e["ph"] == "X"]
+    assert kernels == [("matmul", 2020), ("gradient", 2620), ("matmul", 3020), ("gradient", 3620)]
+    arrows = [[e["ts"] for e in events if e["ph"] == phase] for phase in "sf"]
+    assert arrows == [[2010, 2060, 3010, 3060], [2020, 2620, 3020, 3620]]
+    run(LAPTIME, "export", source, "-o", tmp_path / "out", "-f", "speedscope")
+    profiles = json.loads((tmp_path / "out").read_text())["profiles"]
+    assert sum("GPU 0 stream 7" in profile["name"] for profile in profiles) == 1
+
+
+def test_a_name_that_torch_did_not_escape(tmp_path):
+    event = '  {\n    "ph": "X", "cat": "user_annotation", "name": "say "hi"", "pid": 1, "tid": 1,'
+    (tmp_path / "t.json").write_text(f'{{"traceEvents": [\n{event}\n"ts": 1, "dur": 2}}]}}')
+    assert list(sections(document=report(tmp_path / "t.json"))) == ['say "hi"']
+
+
+def failure(path, **options):
+    return run(LAPTIME, "report", path, status=2, **options).stderr
+
+
+def test_an_nsight_report_needs_nsys(tmp_path):
+    (tmp_path / "my run.nsys-rep").write_bytes(b"NVIDIA Tegra Profiler Report")
+    bare = {"PATH": str(tmp_path)}
+    assert f"nsys export --type sqlite '{tmp_path}/my run.nsys-rep'" in failure(
+        tmp_path / "my run.nsys-rep", env=bare
+    )
+    nsys = write_script(tmp_path, "#!/bin/sh\necho 'too new' >&2; exit 1", "nsys")
+    nsys.chmod(0o755)
+    assert "nsys could not export it: too new" in failure(tmp_path / "my run.nsys-rep", env=bare)
+    nsys.write_text(f'#!/bin/sh\n/bin/cp {real("h100-nsight.sqlite")} "$5"')
+    output = run(LAPTIME, "report", tmp_path / "my run.nsys-rep", "--json", env=bare).stdout
+    assert json.loads(output)["gpu"]["kernels"] == 3442
+
+
+def test_bad_sqlite_files(tmp_path):
+    database = sqlite3.connect(tmp_path / "other.sqlite")
+    database.execute("CREATE TABLE t (x)")
+    assert "not an export of Nsight Systems" in failure(tmp_path / "other.sqlite")
+    database.execute("CREATE TABLE StringIds (id, value)")
+    assert "no CUDA or NVTX events" in failure(tmp_path / "other.sqlite")
+    database.close()
+    (tmp_path / "cut.sqlite").write_bytes(real("h100-nsight.sqlite").read_bytes()[:500_000])
+    assert "damaged" in failure(tmp_path / "cut.sqlite")
