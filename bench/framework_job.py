@@ -43,7 +43,7 @@ def simulation():
     import mujoco
     from mujoco_sim import SCENE
 
-    model = mujoco.MjModel.from_xml_string(SCENE.replace('count="3"', 'count="4"'))
+    model = mujoco.MjModel.from_xml_string(SCENE.replace('count="3"', 'count="5"'))
     data, settled = mujoco.MjData(model), mujoco.MjData(model)
     settled.ctrl[0] = 3
     mujoco.mj_step(model, settled, 500)

@@ -1,50 +1,49 @@
 /* MuJoCo's stepping functions, with the engine's own timers beneath them. */
 #include "cpython/hook.h"
 
-enum { MOST_PHASES = 32, DEEPEST_PHASE = 4 };
-
-struct phase {
-    size_t offset; /* of its cumulative seconds, in an mjData */
-    size_t depth;
-    const lap_name *path[DEEPEST_PHASE];
-};
-
 static struct {
     PyTypeObject *data_type;
     PyObject *describe; /* until it has been called, on the first MjData */
     PyObject *address_name;
     PyObject *time_name;
+    /* In an mjData. That of the time is trusted once it has been seen to hold it. */
+    size_t time_offset;
+    bool trusts_time_offset;
+    size_t timer_offsets[MOST_DURATIONS];
     size_t phase_count;
-    struct phase phases[MOST_PHASES]; /* parents first */
+    struct duration phases[MOST_DURATIONS];
+    /* Asking an MjData for a field costs more than all the rest. */
+    PyObject *latest; /* a weak reference */
+    const char *latest_address;
 } engine;
 
-static bool learn_phase(PyObject *item, struct phase *phase) {
+static bool learn_phase(PyObject *item, size_t index) {
     Py_ssize_t offset;
-    PyObject *path;
-    if (!PyArg_ParseTuple(item, "nO!", &offset, &PyTuple_Type, &path)) {
+    Py_ssize_t parent;
+    PyObject *name;
+    if (!PyArg_ParseTuple(item, "nnO", &offset, &parent, &name)) {
         return false;
     }
-    *phase =
-        (struct phase){(size_t)offset, MIN_OF((size_t)PyTuple_GET_SIZE(path), DEEPEST_PHASE), {0}};
-    for (size_t i = 0; i < phase->depth; i++) {
-        if (!(phase->path[i] = name_of(PyTuple_GET_ITEM(path, (Py_ssize_t)i)))) {
-            return false;
-        }
-    }
-    return phase->depth > 0;
+    engine.timer_offsets[index] = (size_t)offset;
+    engine.phases[index] = (struct duration){name_of(name), (size_t)parent, 0};
+    return engine.phases[index].name != NULL;
 }
 
 static void learn_phases(PyObject *data) {
     PyObject *describe = engine.describe;
     engine.describe = NULL;
-    PyObject *list = PyObject_CallOneArg(describe, data);
-    Py_ssize_t count = list && PyList_Check(list) ? MIN_OF(PyList_GET_SIZE(list), MOST_PHASES) : 0;
-    for (Py_ssize_t i = 0; i < count && learn_phase(PyList_GET_ITEM(list, i), &engine.phases[i]);
-         i++) {
+    PyObject *layout = PyObject_CallOneArg(describe, data);
+    PyObject *list = NULL;
+    Py_ssize_t time_offset = 0;
+    bool is_known = layout && PyTuple_Check(layout) &&
+                    PyArg_ParseTuple(layout, "nO!", &time_offset, &PyList_Type, &list);
+    Py_ssize_t count = is_known ? MIN_OF(PyList_GET_SIZE(list), MOST_DURATIONS) : 0;
+    engine.time_offset = (size_t)time_offset;
+    for (Py_ssize_t i = 0; i < count && learn_phase(PyList_GET_ITEM(list, i), (size_t)i); i++) {
         engine.phase_count = (size_t)i + 1;
     }
     PyErr_Clear();
-    Py_XDECREF(list);
+    Py_XDECREF(layout);
     Py_DECREF(describe);
 }
 
@@ -60,42 +59,48 @@ static PyObject *data_among(PyObject *const *args, size_t count, PyObject *keywo
 }
 
 static const char *address_of(PyObject *data) {
+    /* A weak reference forgets its object before that is freed. */
+    if (LIKELY(engine.latest && ((PyWeakReference *)engine.latest)->wr_object == data)) {
+        return engine.latest_address;
+    }
     PyObject *number = PyObject_GetAttr(data, engine.address_name);
     const char *address = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
-    if (!address) {
-        PyErr_Clear();
-    }
+    Py_XSETREF(engine.latest, address ? PyWeakref_NewRef(data, NULL) : NULL);
+    engine.latest_address = address;
+    PyErr_Clear();
     return address;
 }
 
-static double time_of(PyObject *data) {
-    PyObject *number = PyObject_GetAttr(data, engine.time_name);
-    double seconds = number && PyFloat_Check(number) ? PyFloat_AS_DOUBLE(number) : 0;
-    if (!number) {
-        PyErr_Clear();
-    }
-    Py_XDECREF(number);
-    return seconds;
+static double double_at(const char *address, size_t offset) {
+    double value;
+    memcpy(&value, address + offset, sizeof value);
+    return value;
 }
 
-static double timer_of(const char *address, size_t phase) {
-    double seconds;
-    memcpy(&seconds, address + engine.phases[phase].offset, sizeof seconds);
+static double time_of(PyObject *data, const char *address) {
+    if (LIKELY(address && engine.trusts_time_offset)) {
+        return double_at(address, engine.time_offset);
+    }
+    PyObject *number = PyObject_GetAttr(data, engine.time_name);
+    double seconds = number && PyFloat_Check(number) ? PyFloat_AS_DOUBLE(number) : 0;
+    Py_XDECREF(number);
+    PyErr_Clear();
+    engine.trusts_time_offset = address && engine.time_offset && seconds > 0 &&
+                                double_at(address, engine.time_offset) == seconds;
     return seconds;
 }
 
 /* An unstable simulation resets itself, timers and all, in the middle of a call. */
 static void add_phases(const char *address, const double *before, size_t count, bool was_reset) {
     for (size_t i = 0; i < count; i++) {
-        was_reset |= timer_of(address, i) < before[i];
+        was_reset |= double_at(address, engine.timer_offsets[i]) < before[i];
     }
     for (size_t i = 0; i < count; i++) {
-        double seconds = timer_of(address, i) - (was_reset ? 0 : before[i]);
-        if (seconds > 0) {
-            probe.duration_add(engine.phases[i].path, engine.phases[i].depth, seconds);
-        }
+        engine.phases[i].seconds =
+            double_at(address, engine.timer_offsets[i]) - (was_reset ? 0 : before[i]);
     }
+    probe.durations_add(engine.phases, count);
 }
 
 static PyObject *call_engine(PyObject *hook, PyObject *const *args, size_t count,
@@ -109,15 +114,15 @@ static PyObject *call_engine(PyObject *hook, PyObject *const *args, size_t count
         learn_phases(data);
     }
     bool is_timed = begin_found(self->name, self->work);
-    const char *address = is_timed ? address_of(data) : NULL;
-    size_t phases = address ? engine.phase_count : 0;
-    double before[MOST_PHASES];
+    const char *address = address_of(data);
+    size_t phases = address && is_timed ? engine.phase_count : 0;
+    double before[MOST_DURATIONS];
     for (size_t i = 0; i < phases; i++) {
-        before[i] = timer_of(address, i);
+        before[i] = double_at(address, engine.timer_offsets[i]);
     }
-    double time_before = time_of(data);
+    double time_before = time_of(data, address);
     PyObject *result = PyObject_Vectorcall(self->target, args, count, keywords);
-    double simulated_s = result ? time_of(data) - time_before : 0;
+    double simulated_s = result ? time_of(data, address) - time_before : 0;
     if (is_timed) {
         follow_task();
         add_phases(address, before, phases, simulated_s < 0);

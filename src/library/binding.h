@@ -36,6 +36,7 @@
     X(call_pause)                                                                                  \
     X(call_finish)                                                                                 \
     X(duration_add)                                                                                \
+    X(durations_add)                                                                               \
     X(counter_add)                                                                                 \
     X(feed_open)                                                                                   \
     X(feed_prepare)                                                                                \

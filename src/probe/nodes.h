@@ -59,6 +59,11 @@ struct node *node_child(struct node_table *table, struct path *parent, const lap
 /* Makes the view's totals on first use. */
 void *node_totals(struct node_table *table, struct node *node, enum view view);
 
+ALWAYS_INLINE struct arena_row *node_row(struct node_table *table, struct node *node,
+                                         enum view view) {
+    return LIKELY(node->totals[view]) ? node->totals[view] : node_totals(table, node, view);
+}
+
 /* Empties the view's totals in every node. */
 void node_table_clear(struct node_table *table, enum view view);
 

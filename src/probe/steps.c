@@ -159,15 +159,11 @@ void step_add_any_part(struct step *step, struct node *node, uint64_t ns) {
     }
 }
 
-ALWAYS_INLINE struct arena_row *row_of(struct thread *thread, struct node *node, enum view view) {
-    return node->totals[view] ? node->totals[view] : node_totals(&thread->nodes, node, view);
-}
-
 void step_commit(struct thread *thread, const struct step *step, enum view view, uint64_t ns,
                  uint64_t stamp) {
     for (size_t i = 0; i < step->parts.count; i++) {
         const struct step_part *part = &step->parts.items[i];
-        struct arena_row *row = row_of(thread, part->node, view);
+        struct arena_row *row = node_row(&thread->nodes, part->node, view);
         if (LIKELY(row)) {
             BUMP(row->stepped, part->ns);
             if (part->node->kind != PATH_LOOP) {
@@ -175,7 +171,7 @@ void step_commit(struct thread *thread, const struct step *step, enum view view,
             }
         }
     }
-    struct arena_row *loop = row_of(thread, step->node, view);
+    struct arena_row *loop = node_row(&thread->nodes, step->node, view);
     if (UNLIKELY(!loop)) {
         return;
     }

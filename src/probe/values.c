@@ -30,6 +30,36 @@ static struct node *added_node(struct thread *thread, const lap_name *const *nam
     return node;
 }
 
+static uint64_t time_for_adding(const struct thread *thread) {
+    return !thread->stack->top->step || is_recording(thread) ? ticks_now() : 0;
+}
+
+ALWAYS_INLINE void add_to_node(struct thread *thread, struct node *node, double seconds,
+                               bool contained, uint64_t now) {
+    struct frame *parent = thread->stack->top;
+    uint64_t ns =
+        (uint64_t)(int64_t)(seconds * NS_PER_S +
+                            0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
+    for (enum view view = 0; view < thread->view_count; view++) {
+        struct arena_row *row = node_row(&thread->nodes, node, view);
+        struct arena_row *parent_row = node_row(&thread->nodes, parent->node, view);
+        if (row && parent_row) {
+            row_add_sample(row, ns, step_number_of(parent->step));
+            BUMP(parent_row->open, contained ? 0 : ns);
+            if (!parent->step) {
+                row_set_last(row, ns, now);
+            }
+        }
+    }
+    if (is_recording(thread)) {
+        event_write(thread, EVENT_CALL, node->path_id, ns, now, step_number_of(parent->step));
+    }
+    parent->inner_ns += contained ? 0 : ns;
+    if (parent->step) {
+        step_add_part(parent->step, node, ns);
+    }
+}
+
 void duration_add(const lap_name *const *names, size_t count, double seconds) {
     struct thread *thread = enter_if_enabled();
     if (!thread) {
@@ -47,25 +77,23 @@ void duration_add(const lap_name *const *names, size_t count, double seconds) {
     if (!node || node == parent->node) {
         return;
     }
-    uint64_t ns = (uint64_t)llround(seconds * NS_PER_S);
-    uint64_t now = !parent->step || is_recording(thread) ? ticks_now() : 0;
-    for (enum view view = 0; view < thread->view_count; view++) {
-        struct arena_row *row = node_totals(&thread->nodes, node, view);
-        struct arena_row *parent_row = node_totals(&thread->nodes, parent->node, view);
-        if (row && parent_row) {
-            row_add_sample(row, ns, step_number_of(parent->step));
-            BUMP(parent_row->open, contained ? 0 : ns);
-            if (!parent->step) {
-                row_set_last(row, ns, now);
-            }
+    add_to_node(thread, node, seconds, contained, time_for_adding(thread));
+}
+
+void durations_add(const struct duration *durations, size_t count) {
+    struct thread *thread = enter_if_enabled();
+    struct node *nodes[MOST_DURATIONS];
+    uint64_t now = thread ? time_for_adding(thread) : 0;
+    for (size_t i = 0; thread && i < count; i++) {
+        const struct duration *own = &durations[i];
+        struct node *above = own->parent < i ? nodes[own->parent] : thread->stack->top->node;
+        bool is_wanted = above && above->name != name_other() && own->seconds > 0 &&
+                         own->seconds <= LONGEST_DURATION_S;
+        nodes[i] =
+            is_wanted ? node_child(&thread->nodes, above->path, own->name, PATH_ADDED) : NULL;
+        if (nodes[i]) {
+            add_to_node(thread, nodes[i], own->seconds, own->parent < i, now);
         }
-    }
-    if (is_recording(thread)) {
-        event_write(thread, EVENT_CALL, node->path_id, ns, now, step_number_of(parent->step));
-    }
-    parent->inner_ns += contained ? 0 : ns;
-    if (parent->step) {
-        step_add_part(parent->step, node, ns);
     }
 }
 

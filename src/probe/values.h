@@ -13,6 +13,18 @@
 enum { LONGEST_ADDED_PATH = DEPTH_LIMIT + 1 };
 
 void duration_add(const lap_name *const *names, size_t count, double seconds);
+
+enum { MOST_DURATIONS = 32 };
+
+struct duration {
+    const lap_name *name;
+    size_t parent; /* an earlier one that holds it, or SIZE_MAX */
+    double seconds;
+};
+
+/* A tree of them at once. Those that took no time are left out. */
+void durations_add(const struct duration *durations, size_t count);
+
 void counter_add(const lap_name *name, double value);
 
 #endif

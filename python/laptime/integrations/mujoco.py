@@ -38,8 +38,8 @@ def _path_of(timer: str) -> tuple[str, ...]:
 
 
 @Guard("MuJoCo's timers")
-def _describe_timers(data: Any) -> list[tuple[int, tuple[str, ...]]]:
-    """Where each lies in an mjData, and its path. Parents come first."""
+def _describe_data(data: Any) -> tuple[int, list[tuple[int, int, str]]]:
+    """Where the time may lie in an mjData. Then each timer's place, parent and name."""
     durations = data.timer.duration
     if durations.dtype != "float64" or durations.flags.owndata:
         raise TypeError("they are not doubles that lie in the mjData")
@@ -49,15 +49,18 @@ def _describe_timers(data: Any) -> list[tuple[int, tuple[str, ...]]]:
         for name, index in mujoco.mjtTimer.__members__.items()
         if name.startswith("mjTIMER_")
     }
-    phases = [(at, _path_of(name)) for name, at in timers.items() if name not in _WHOLE_CALLS]
-    return sorted(phases, key=lambda phase: len(phase[1]))
+    places = {_path_of(name): at for name, at in timers.items() if name not in _WHOLE_CALLS}
+    paths = sorted(places, key=len)
+    phases = [(places[p], paths.index(p[:-1]) if p[:-1] in places else -1, p[-1]) for p in paths]
+    before_energy = data.energy.ctypes.data - data._address - durations.itemsize
+    return before_energy if 0 < before_energy < 2**20 else 0, phases
 
 
 def _stepping(name: str, ends_step: bool) -> Any:
     return _core.engine_hook(getattr(mujoco, name), name, _core.WORK_SIMULATES, ends_step)
 
 
-_core.learn_mujoco(mujoco.MjData, _describe_timers)
+_core.learn_mujoco(mujoco.MjData, _describe_data)
 mj_step = _stepping("mj_step", True)
 
 
