@@ -169,7 +169,8 @@ def stats() -> Profile:
 
 def load(path: str | os.PathLike[str]) -> Profile:
     """Read a recording, also of a job that is still running or was killed, or a file in the format
-    of pstats, speedscope, collapsed stacks, Chrome's traces or Nsight Systems, or a folder of traces.
+    of pstats, speedscope, collapsed stacks, Chrome's traces or Nsight Systems; or a folder of
+    traces.
 
     Anything else is a ValueError. Damage to a recording is skipped, and the profile says so.
     """

@@ -1,4 +1,4 @@
-"""Runs torch.profiler for chosen steps, saves its traces, and hands their events to the recorder."""
+"""Runs torch.profiler for chosen steps, saves its traces, and hands them to the recorder."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ LIBRARY = """
 
 
 def reader(corpus):
-    """The fixtures and a run with findings: uncompressed, and with the fuzzing build's checksums of 0."""
+    """The fixtures and a run with findings: uncompressed, with the fuzzing build's zero CRCs."""
     for run in sorted(Path(__file__).parent.parent.glob("fixtures/*/*.lap")):
         chunks = [
             chunk for path in sorted(run.glob("*.seg")) for chunk in read_chunks(path.read_bytes())

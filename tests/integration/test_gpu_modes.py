@@ -269,8 +269,9 @@ def test_nvtx_ranges_come_in(tmp_path, first_line):
         import nvtx
         @nvtx.annotate("solve")
         def solve():
-            with nvtx.annotate("factor, op_id = 7", domain="mine"), nvtx.annotate("x", domain="NCCL"):
-                pass
+            with nvtx.annotate("factor, op_id = 7", domain="mine"):
+                with nvtx.annotate("a library's", domain="NCCL"):
+                    pass
         import laptime
         for _ in laptime.loop(range(3)):
             solve()

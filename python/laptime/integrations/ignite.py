@@ -86,7 +86,7 @@ class Run:
         return timed
 
     def _time_past_filter(self, event: Any, name: str, handler: Any) -> Callable[..., Any]:
-        """A filtered handler counts only when it runs, so the timer goes inside ignite's wrapper."""
+        """A filtered handler counts only when it runs, so the timer goes in ignite's wrapper."""
         variables = handler.__code__.co_freevars if hasattr(handler, "_parent") else ()
         if "handler" not in variables:
             return self._time(event, name, handler)
