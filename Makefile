@@ -10,6 +10,7 @@ PACKAGE_SOURCES := $(shell find include src python web cmake -type f -not -name 
 	CMakeLists.txt pyproject.toml
 C_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.cpp')
 C_VARIANTS := plain address thread
+BIOME := $(BUILD)/biome/bin/biome
 PYTHON_VERSIONS := 3.10 3.11 3.12 3.13 3.14 3.15
 
 .PHONY: demo test test-c test-python test-core test-gpu test-versions fuzz lint format bench bench-core \
@@ -18,6 +19,7 @@ PYTHON_VERSIONS := 3.10 3.11 3.12 3.13 3.14 3.15
 
 demo: install $(VENV)/has-demo
 	$(BIN)/laptime run examples/mujoco_sim.py
+	$(BIN)/laptime view
 
 test: test-c test-python
 
@@ -69,10 +71,11 @@ test-c-%: $(BUILD)/c-%/build.ninja
 	cmake --build $(<D)
 	ctest --test-dir $(<D) --output-on-failure --parallel 2
 
-lint: install $(VENV)/has-lint $(BUILD)/c-plain/build.ninja
+lint: install $(VENV)/has-lint $(BIOME) $(BUILD)/c-plain/build.ninja
 	ruff check
 	ruff format --check
 	mypy
+	$(BIOME) ci --error-on-warnings
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	cmake --build $(BUILD)/c-plain
 	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 2 -n 8 sh -c 'clang-tidy --quiet "$$@" -- \
@@ -81,7 +84,8 @@ lint: install $(VENV)/has-lint $(BUILD)/c-plain/build.ninja
 		-isystem $(BUILD)/cmocka/include -isystem \
 		"$$(python -c "import sysconfig; print(sysconfig.get_path(\"include\"))")"' sh
 
-format: $(VENV)/has-lint
+format: $(VENV)/has-lint $(BIOME)
+	$(BIOME) format --write
 	ruff check --fix-only
 	ruff format
 	@clang-format -i $(C_FILES)
@@ -114,6 +118,10 @@ $(VENV)/pyvenv.cfg:
 $(BUILD)/has-cmocka:
 	scripts/install-cmocka $(BUILD)/cmocka
 	@touch $@
+
+$(BIOME):
+	@mkdir -p $(BUILD)
+	micromamba create -q -y -p $(abspath $(BUILD))/biome -c conda-forge biome=2.4.10
 
 $(BUILD)/has-tracy:
 	@mkdir -p $(BUILD)

@@ -3,6 +3,7 @@
 It never mentions laptime: run it with `laptime run`.
 """
 
+import json
 import math
 
 import mujoco
@@ -38,23 +39,23 @@ def control(data: mujoco.MjData) -> None:
     data.ctrl[0] = 3 * math.sin(data.time)
 
 
-def checkpoint(model: mujoco.MjModel, data: mujoco.MjData, saved: list[np.ndarray]) -> None:
-    """Slow on purpose: it copies the whole simulation to keep a few numbers."""
-    copy = mujoco.MjData(model)
-    mujoco.mj_copyData(copy, model, data)
-    saved.append(copy.qpos.copy())
+def checkpoint(trajectory: list[np.ndarray]) -> str:
+    """Slow on purpose: it turns the whole trajectory into text each time."""
+    return json.dumps([state.tolist() for state in trajectory])
 
 
 def main() -> None:
     model = mujoco.MjModel.from_xml_string(SCENE)
     data = mujoco.MjData(model)
-    saved: list[np.ndarray] = []
+    trajectory: list[np.ndarray] = []
 
-    for step in range(5000):
+    for step in range(20_000):
         control(data)
         mujoco.mj_step(model, data)
-        if step % 500 == 499:
-            checkpoint(model, data, saved)
+        if step % 20 == 0:
+            trajectory.append(data.qpos.copy())
+        if step % 1000 == 999:
+            checkpoint(trajectory)
 
 
 if __name__ == "__main__":

@@ -84,6 +84,6 @@ else()
   set(LAPTIME_MODULES laptime-agent PARENT_SCOPE)
 endif()
 
-file(GLOB web_files CONFIGURE_DEPENDS ../web/*)
+file(GLOB_RECURSE web_files CONFIGURE_DEPENDS ../web/*)
 target_compile_definitions(laptime_export PRIVATE LAPTIME_WEB="${PROJECT_SOURCE_DIR}/web")
-set_source_files_properties(export/flame_graph.c PROPERTIES OBJECT_DEPENDS "${web_files}")
+set_source_files_properties(export/flame_graph.c export/page.c PROPERTIES OBJECT_DEPENDS "${web_files}")

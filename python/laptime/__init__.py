@@ -36,4 +36,12 @@ __all__ = [
 ]
 __version__ = _core.version
 
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext laptime`, which gives the cell magic `%%laptime`."""
+    from ._jupyter import register
+
+    register(shell)
+
+
 _hooks.install()

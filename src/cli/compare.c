@@ -4,7 +4,7 @@
 #include "base/environment.h"
 #include "cli/options.h"
 #include "cli/runs.h"
-#include "export/export.h"
+#include "export/page.h"
 #include "output/changes.h"
 
 enum { EXIT_SLOWER = 1 };
@@ -16,7 +16,8 @@ static const struct option_info options[] = {
     [OPTION_JSON] = {"--json", NULL, NULL, "write one JSON document"},
     [OPTION_FAIL_ABOVE] = {"--fail-above", NULL, "5%",
                            "exit with 1 if the whole interval lies above that"},
-    [OPTION_FILE] = {"--output", "-o", "FILE.svg", "also draw a differential flame graph"},
+    [OPTION_FILE] = {"--output", "-o", "FILE",
+                     "also write a page (.html), or a differential flame graph (.svg)"},
     [OPTION_LOOP] = {"--loop", NULL, "NAME",
                      "that loop, by name or a/b path (the first run's main one)"},
     {0},
@@ -61,7 +62,7 @@ static void split_sides(char **words, size_t counts[SIDES]) {
 
 /* The first run settles which loop is compared. */
 static void add_run(struct comparison *comparison, enum side side, const char *path,
-                    const char *loop) {
+                    const char *loop, struct buffer *steps) {
     struct selection selection = SELECT_ALL;
     bool is_first = comparison->runs.count == 0;
     selection.loop = comparison->loop.length ? buffer_text(&comparison->loop) : loop;
@@ -79,14 +80,21 @@ static void add_run(struct comparison *comparison, enum side side, const char *p
     if (!comparison_add_run(comparison, side, path, profile)) {
         fail_usage("%s has no finished step that took any time", path);
     }
+    if (steps->length == 0) {
+        buffer_add_text(steps, "{");
+        page_add_steps(steps, profile);
+        buffer_add_text(steps, "}");
+    }
     complain_of_losses(profile);
     profile_free(profile);
 }
 
-static bool draw(const struct comparison *comparison, const char *path) {
+static bool draw(const struct comparison *comparison, const struct buffer *steps,
+                 const char *path) {
     struct recording none = {0};
-    struct export export = {.recording = &none, .comparison = comparison};
-    bool written = export_write(&export, write_flame_difference, path);
+    struct export export = {.recording = &none, .comparison = comparison, .side_steps = steps};
+    bool written = export_write(
+        &export, ends_with(path, ".svg") ? write_flame_difference : write_comparison_page, path);
     if (!written) {
         complain("%s", buffer_text(&none.error));
     }
@@ -98,14 +106,15 @@ static bool draw(const struct comparison *comparison, const char *path) {
 static int run(const char *const *values, char **words) {
     double limit = percent_option("--fail-above", values[OPTION_FAIL_ABOVE]);
     const char *file = values[OPTION_FILE];
-    if (file && !ends_with(file, ".svg")) {
-        fail_usage("compare writes a file whose name ends in .svg, not \"%s\"", file);
+    if (file && !ends_with(file, ".svg") && !ends_with(file, ".html")) {
+        fail_usage("compare writes a file whose name ends in .html or .svg, not \"%s\"", file);
     }
     struct comparison comparison = {0};
+    struct buffer steps[SIDES] = {0};
     split_sides(words, comparison.planned);
     for (size_t i = 0; i < comparison.planned[BEFORE] + comparison.planned[AFTER]; i++) {
-        add_run(&comparison, i < comparison.planned[BEFORE] ? BEFORE : AFTER, words[i],
-                values[OPTION_LOOP]);
+        enum side side = i < comparison.planned[BEFORE] ? BEFORE : AFTER;
+        add_run(&comparison, side, words[i], values[OPTION_LOOP], &steps[side]);
     }
     comparison_finish(&comparison);
     struct buffer text = {.failed = comparison.difference.names.failed};
@@ -115,7 +124,7 @@ static int run(const char *const *values, char **words) {
         output_comparison(&text, &comparison, environment_columns(STDOUT_FILENO));
     }
     int status =
-        print_text(&text) && (!file || draw(&comparison, file)) ? EXIT_SUCCESS : EXIT_USAGE;
+        print_text(&text) && (!file || draw(&comparison, steps, file)) ? EXIT_SUCCESS : EXIT_USAGE;
     if (status == EXIT_SUCCESS && comparison.low > limit) {
         complain("the slowdown is above %s", values[OPTION_FAIL_ABOVE]);
         status = EXIT_SLOWER;
@@ -124,6 +133,8 @@ static int run(const char *const *values, char **words) {
                  values[OPTION_FAIL_ABOVE]);
     }
     comparison_free(&comparison, &text);
+    buffer_free(&steps[BEFORE]);
+    buffer_free(&steps[AFTER]);
     buffer_free(&text);
     return status;
 }

@@ -1,10 +1,7 @@
 /* laptime export. */
 #include "export/export.h"
 
-#include <signal.h>
-
 #include "cli/options.h"
-#include "cli/progress.h"
 #include "cli/runs.h"
 
 enum { OPTION_FILE, OPTION_FORMAT, OPTION_STEPS, OPTION_FROM, OPTION_LOOP };
@@ -13,7 +10,7 @@ static const struct option_info options[] = {
     [OPTION_FILE] = {"--output", "-o", "FILE", "what to write, or - for stdout"},
     [OPTION_FORMAT] = {"--format", "-f", "FORMAT",
                        "pstats, dot, callgraph, speedscope, chrometrace, flamegraph, folded, "
-                       "pprof, csv or markdown"},
+                       "pprof, csv, markdown or html"},
     [OPTION_STEPS] = {"--steps", NULL, "A:B", "only the steps from A up to B"},
     [OPTION_FROM] = {"--from", NULL, "SOURCE",
                      "calls, samples or sections (the first that there is)"},
@@ -22,38 +19,21 @@ static const struct option_info options[] = {
 };
 
 static int run(const char *const *values, char **words) {
-    struct recording recording = {0};
-    struct export export = {.recording = &recording,
-                            .selection = selection_from(values + OPTION_LOOP)};
+    struct buffer error = {0};
+    struct export export = {.selection = selection_from(values + OPTION_LOOP)};
     const char *path = values[OPTION_FILE];
     if (!path || !*path) {
         fail_usage("export needs -o FILE. See laptime export --help");
     }
-    const struct export_format *format = find_format(values[OPTION_FORMAT], path, &recording.error);
-    if (!format || !find_source(values[OPTION_FROM], &export.source, &recording.error) ||
+    const struct export_format *format = find_format(values[OPTION_FORMAT], path, &error);
+    if (!format || !find_source(values[OPTION_FROM], &export.source, &error) ||
         (values[OPTION_STEPS] &&
-         !parse_step_range(values[OPTION_STEPS], &export.selection, &recording.error))) {
-        fail_usage("%s%s", buffer_text(&recording.error),
-                   format || values[OPTION_FORMAT] ? "" : ", with -f");
+         !parse_step_range(values[OPTION_STEPS], &export.selection, &error))) {
+        fail_usage("%s%s", buffer_text(&error), format || values[OPTION_FORMAT] ? "" : ", with -f");
     }
     export.lines = format->lines;
-    (void)signal(SIGXFSZ, SIG_IGN); /* so that the draft is removed */
-    const char *source = run_named("export", words);
-    if (is_same_file(source, path)) {
-        fail_usage("%s is the file to be read", path);
-    }
-    bool written =
-        open_run(&recording, source, &export.selection) && export_to(&export, format, path);
-    progress_end();
-    if (written) {
-        complain_of_gaps(&recording);
-        complain_by_line(&export.warnings);
-    } else {
-        complain("%s", buffer_text(&recording.error));
-    }
-    buffer_free(&export.warnings);
-    recording_close(&recording);
-    return written ? EXIT_SUCCESS : EXIT_USAGE;
+    return export_run(run_named("export", words), &export, format, path) ? EXIT_SUCCESS
+                                                                         : EXIT_USAGE;
 }
 
 const struct verb export_verb = {

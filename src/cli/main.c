@@ -7,9 +7,9 @@
 #include "cli/options.h"
 #include "laptime.h"
 
-static const struct verb *const verbs[] = {&run_verb,    &report_verb, &compare_verb,
-                                           &export_verb, &record_verb, &top_verb,
-                                           &dump_verb,   &doctor_verb, &recorder_verb};
+static const struct verb *const verbs[] = {&run_verb,    &report_verb,  &view_verb, &compare_verb,
+                                           &export_verb, &record_verb,  &top_verb,  &dump_verb,
+                                           &doctor_verb, &recorder_verb};
 
 static void print_usage(FILE *stream) {
     (void)fputs(

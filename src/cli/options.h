@@ -35,6 +35,7 @@ struct verb {
 
 extern const struct verb run_verb;
 extern const struct verb report_verb;
+extern const struct verb view_verb;
 extern const struct verb compare_verb;
 extern const struct verb export_verb;
 extern const struct verb record_verb;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -133,6 +134,29 @@ struct profile *load_run(const char *path, const struct selection *selection, bo
     }
     recording_close(&recording);
     return profile;
+}
+
+bool export_run(const char *source, struct export *export, const struct export_format *format,
+                const char *path) {
+    struct recording recording = {0};
+    export->recording = &recording;
+    (void)signal(SIGXFSZ, SIG_IGN); /* so that the draft is removed */
+    if (is_same_file(source, path)) {
+        fail_usage("%s is the file to be read", path);
+    }
+    bool written =
+        open_run(&recording, source, &export->selection) && export_to(export, format, path);
+    progress_end();
+    if (written) {
+        complain_of_gaps(&recording);
+        complain_by_line(&export->warnings);
+    } else {
+        complain("%s", buffer_text(&recording.error));
+    }
+    buffer_free(&export->warnings);
+    recording_close(&recording);
+    export->recording = NULL;
+    return written;
 }
 
 bool require_samples(struct recording *recording) {

@@ -6,6 +6,7 @@
 #ifndef LAPTIME_CLI_RUNS_H
 #define LAPTIME_CLI_RUNS_H
 
+#include "export/export.h"
 #include "recording/load.h"
 
 /* Four entries of a table of options, whose values selection_from takes. */
@@ -15,6 +16,10 @@
         {"--thread", NULL, "ID", "only that thread: its id, its name in the kernel, or main"}
 
 struct selection selection_from(const char *const *values);
+
+/* Opens the run, writes it, and prints what went wrong. */
+bool export_run(const char *source, struct export *export, const struct export_format *format,
+                const char *path);
 
 /* The one that the words name, or the newest. */
 const char *run_named(const char *verb, char **words);

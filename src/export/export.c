@@ -127,6 +127,10 @@ bool export_to(struct export *export, const struct export_format *format, const 
     export->path = path;
     if (is_own_input(recording, path)) {
         buffer_printf(&recording->error, "%s is part of the recording", path);
+    } else if (format->shows == SHOWS_ALL && export->selection.step != ANY) {
+        buffer_add_text(&recording->error, "a page is of the whole run. Select the steps in it");
+    } else if (format->shows == SHOWS_ALL) {
+        export->profile = recording_profile(recording, &export->selection);
     } else if ((!export->selection.loop ||
                 choose_loop(recording, &export->selection, &export->loop)) &&
                (export->profile = recording_sections(recording, &export->selection))) {

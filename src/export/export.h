@@ -26,13 +26,14 @@ struct export {
     bool with_threads; /* as a frame at the root of each stack, as is the next */
     bool with_processes;
     bool may_be_empty;
-    const struct comparison *comparison; /* for the writers of one */
+    const struct comparison *comparison; /* for the writers of one, as is the next */
+    const struct buffer *side_steps;     /* from page_add_steps, of each side's first run */
 
     uint64_t samples; /* that were written */
     uint64_t torn;
     struct buffer warnings; /* each ends in a newline */
 
-    struct profile *profile; /* its sections only */
+    struct profile *profile; /* its sections only, unless the format shows all */
     struct loop_choice loop; /* empty unless one was named */
     bool drops_classes;      /* from the names of methods */
     const char *path;
@@ -51,11 +52,13 @@ typedef void export_writer(struct export *export);
 
 export_writer write_call_graph;
 export_writer write_chrome_trace;
+export_writer write_comparison_page;
 export_writer write_dot;
 export_writer write_flame_difference;
 export_writer write_flame_graph;
 export_writer write_folded;
 export_writer write_markdown;
+export_writer write_page;
 export_writer write_pprof;
 export_writer write_pstats;
 export_writer write_speedscope;
@@ -67,7 +70,7 @@ struct export_format {
     const char *endings; /* the same */
     export_writer *write;
     enum line_style lines;
-    enum { SHOWS_PATHS, SHOWS_EDGES, SHOWS_TIMES } shows;
+    enum { SHOWS_PATHS, SHOWS_EDGES, SHOWS_TIMES, SHOWS_ALL } shows;
     uint64_t viewer_limit; /* in bytes, or 0 */
 };
 

@@ -44,8 +44,7 @@ void write_flame_difference(struct export *export) {
     struct time_tree tree = {.shape.failed =
                                  !drawing.totals || !drawing.frames || !widths || !nodes};
     if (drawing.totals && drawing.frames && widths && nodes) {
-        bool has_stacks =
-            MIN_OF(difference->samples[BEFORE], difference->samples[AFTER]) >= FEWEST_SAMPLES;
+        bool has_stacks = difference_has_stacks(difference);
         ARRAY_EACH (change, difference->changes[has_stacks ? CHANGE_OF_STACK : CHANGE_OF_SECTION]) {
             for (uint32_t frame = change->frame;; frame = stacks_frame(names, frame)->parent) {
                 drawing.totals[frame].seconds[BEFORE] += change->seconds[BEFORE];

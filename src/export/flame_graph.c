@@ -2,17 +2,13 @@
 #include <inttypes.h>
 
 #include "base/unicode.h"
+#include "export/embed.h"
 #include "export/export.h"
 #include "output/labels.h"
 #include "output/units.h"
 
-#define EMBED(name, file)                                                                          \
-    __asm__(".pushsection .rodata\n" #name ": .incbin \"" LAPTIME_WEB "/" file                     \
-            "\"\n.byte 0\n.popsection");                                                           \
-    extern HIDDEN const char name[]
-
-EMBED(flame_graph_script, "flame_graph.js");
-EMBED(flame_graph_style, "flame_graph.css");
+EMBED(flame_graph_script, EMBEDDED_FILE("flame_graph.js"));
+EMBED(flame_graph_style, EMBEDDED_FILE("flame_graph.css"));
 
 enum { ROW_HEIGHT = 18, TOP = 64, BOTTOM = 12 };
 

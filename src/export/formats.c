@@ -17,6 +17,7 @@ static const struct export_format formats[] = {
     {" pprof ", " .pb .pprof ", write_pprof, LINE_SAMPLED, SHOWS_PATHS, 500 * MB},
     {" csv ", " .csv ", write_step_csv, LINE_NONE, SHOWS_TIMES, 0},
     {" markdown md ", " .md ", write_markdown, LINE_NONE, SHOWS_EDGES, 0},
+    {" html page ", " .html .htm ", write_page, LINE_NONE, SHOWS_ALL, 0},
 };
 
 /* Whether one of the words is the text's last `length` bytes, or with `is_whole` all of them. */

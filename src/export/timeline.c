@@ -73,6 +73,9 @@ static void add_sample(void *context, const struct read_sample *read) {
     uint64_t start =
         MAX_OF(end - MIN_OF(end, read->sample.ns) + stream_offset(export->recording, read->stream),
                track->end);
+    if (!timeline_wants(timeline, start, start + read->sample.ns)) {
+        return;
+    }
     uint32_t frames[DEEPEST_STACK];
     uint32_t depth = stacks_unfold(&export->labels, labelled_stack(export, read, false), frames);
     size_t kept = 0;

@@ -38,6 +38,8 @@ struct timeline {
     uint64_t start; /* of all its slices, as is the next */
     uint64_t end;
     const struct track *begun; /* for the writer */
+    /* Whether to keep what lies in that time. NULL keeps all. */
+    bool (*wants)(const struct timeline *timeline, uint64_t start, uint64_t end);
     /* For what has a moment and a value, but no length. May be NULL. */
     void (*point)(struct timeline *timeline, const struct track *track, const struct buffer *name,
                   uint64_t time, double value);
@@ -46,6 +48,10 @@ struct timeline {
                    const struct gpu_work *work, uint64_t start);
     uint64_t launches;
 };
+
+static inline bool timeline_wants(const struct timeline *timeline, uint64_t start, uint64_t end) {
+    return !timeline->wants || timeline->wants(timeline, start, end);
+}
 
 /* NULL when memory runs out. Tracks may move. */
 struct track *track_of(struct timeline *timeline, const struct read_sample *owner, uint32_t lane);

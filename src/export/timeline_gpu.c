@@ -37,6 +37,9 @@ static void add_piece(void *context, const struct read_sample *owner, const stru
     uint64_t start = MIN_OF(work->start, INT64_MAX / 4) +
                      MIN_OF(stream_offset(export->recording, owner->stream), INT64_MAX / 4);
     uint64_t end = start + MIN_OF((uint64_t)work->sum.figures[FIGURE_NS], INT64_MAX / 4);
+    if (!timeline_wants(timeline, start, end)) {
+        return;
+    }
     /* Kernels of one stream may overlap a little, and slices must nest. */
     start = MAX_OF(start, track->end);
     end = MAX_OF(end, start);

@@ -158,9 +158,12 @@ static void add_event(void *context, struct lane_reading *lane, const struct eve
         }
         return;
     }
+    uint64_t end = MIN_OF(event->end, INT64_MAX / 2) + MIN_OF(reading->offset, INT64_MAX / 2);
+    if (!timeline_wants(timeline, end - MIN_OF(event->value, end), end)) {
+        return;
+    }
     uint32_t name = stacks_add_text(&export->labels, buffer_text(&snapshot->names) + path->name_at,
                                     path->name_length);
-    uint64_t end = MIN_OF(event->end, INT64_MAX / 2) + MIN_OF(reading->offset, INT64_MAX / 2);
     struct slice slice = {
         end - MIN_OF(event->value, end),
         end,

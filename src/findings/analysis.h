@@ -118,6 +118,7 @@ struct finding *found(const struct analysis *analysis, enum finding_kind kind);
 void find_periodic(struct analysis *analysis);
 void find_warmup(struct analysis *analysis);
 void find_spikes(struct analysis *analysis);
+void drop_spikes_of_patterns(struct analysis *analysis);
 void find_drift(struct analysis *analysis);
 void find_gc(struct analysis *analysis);
 void find_input_bound(struct analysis *analysis);

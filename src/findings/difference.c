@@ -1,5 +1,7 @@
 #include "findings/difference.h"
 
+#include "findings/findings.h"
+
 static void charge(struct difference *difference, enum change_kind kind, uint32_t frame,
                    enum side side, double seconds) {
     change_list *changes = &difference->changes[kind];
@@ -137,4 +139,8 @@ void difference_free(struct difference *difference, struct buffer *filled) {
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++) {
         free(difference->changes[kind].items);
     }
+}
+
+bool difference_has_stacks(const struct difference *difference) {
+    return MIN_OF(difference->samples[BEFORE], difference->samples[AFTER]) >= FEWEST_SAMPLES;
 }

@@ -35,6 +35,9 @@ static inline double change_s(const struct change *change) {
     return change->seconds[AFTER] - change->seconds[BEFORE];
 }
 
+/* Whether both sides have enough samples to be compared by their stacks. */
+bool difference_has_stacks(const struct difference *difference);
+
 void difference_add_section(struct difference *difference, enum side side,
                             const struct profile *profile, uint32_t node, double seconds);
 

@@ -92,9 +92,11 @@ static void note_slowest(struct analysis *analysis) {
 
 static void analyse(struct analysis *analysis) {
     static void (*const rules[])(struct analysis *) = {
-        find_periodic,    find_warmup,     find_spikes,   find_drift,         find_gc,
-        find_input_bound, find_contention, find_hotspots, find_between_steps, find_memory_growth,
-        find_straggling,  find_gpu_trouble};
+        find_periodic,           find_warmup,        find_spikes,
+        drop_spikes_of_patterns, find_drift,         find_gc,
+        find_input_bound,        find_contention,    find_hotspots,
+        find_between_steps,      find_memory_growth, find_straggling,
+        find_gpu_trouble};
     excuse_profiled_steps(analysis);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         rules[i](analysis);

@@ -154,3 +154,33 @@ void find_spikes(struct analysis *analysis) {
     free(spikes);
     free(groups);
 }
+
+/* A pattern that grows leaves its last steps above its mean. */
+static bool joins_pattern(const struct analysis *analysis, const struct finding *spike) {
+    const struct stacks *stacks = &analysis->profile->sampled.stacks;
+    ARRAY_EACH (pattern, analysis->findings->list) {
+        bool is_same =
+            pattern->kind == FINDING_PERIODIC && pattern->loop == spike->loop &&
+            pattern->place.node == spike->place.node && pattern->culprit.frame &&
+            spike->culprit.frame &&
+            symbol_of(stacks, pattern->culprit.frame) == symbol_of(stacks, spike->culprit.frame);
+        for (size_t i = 0; is_same && i < spike->steps_listed; i++) {
+            is_same = finding_covers(pattern, spike->steps[i]);
+        }
+        if (is_same) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void drop_spikes_of_patterns(struct analysis *analysis) {
+    size_t kept = 0;
+    ARRAY_EACH (finding, analysis->findings->list) {
+        if (finding->kind != FINDING_SPIKE || finding->loop != analysis->node ||
+            !joins_pattern(analysis, finding)) {
+            analysis->findings->list.items[kept++] = *finding;
+        }
+    }
+    analysis->findings->list.count = kept;
+}

@@ -33,7 +33,10 @@ static const char *for_periodic(const struct profile *profile, const struct find
     return "Do it less often, or hand it to a background thread or process.";
 }
 
-static const char *for_input_bound(const struct finding *finding) {
+static const char *for_input_bound(const struct profile *profile, const struct finding *finding) {
+    if (isnan(finding->others_running) && profile_has_workers(profile)) {
+        return "Add workers if there are cores to spare, or hand over fewer and larger batches.";
+    }
     if (isnan(finding->others_running)) {
         return "Load ahead in workers, as with DataLoader's num_workers, or prepare the data once "
                "beforehand.";
@@ -68,7 +71,7 @@ static const char *advice_for(const struct profile *profile, const struct findin
                                   : "Look for something there that grows with each step, such as a "
                                     "list, a log or a graph.";
     case FINDING_INPUT_BOUND:
-        return for_input_bound(finding);
+        return for_input_bound(profile, finding);
     case FINDING_HOTSPOT:
         return finding->cause == CAUSE_WAITED
                    ? "Wait less often, or in a background thread."

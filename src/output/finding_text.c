@@ -184,22 +184,15 @@ static void say_drift(const struct writer *writer) {
     say_share(writer, ". So far that is ");
 }
 
-static bool has_workers(const struct profile *profile) {
-    bool has = false;
-    ARRAY_EACH (process, profile->processes) {
-        has |= process->role == ROLE_WORKER;
-    }
-    return has;
-}
-
 static void say_input_bound(const struct writer *writer) {
     const struct finding *finding = writer->finding;
     say_duration(writer, "Each step waits ", finding->place.seconds);
     say_share(writer, " for data: ");
     if (isnan(finding->others_running)) {
-        say_function(writer, finding->cause == CAUSE_COMPUTED && !has_workers(writer->profile)
-                                 ? ". The loop's own thread prepares it, in "
-                                 : ". The time goes to ");
+        say_function(writer,
+                     finding->cause == CAUSE_COMPUTED && !profile_has_workers(writer->profile)
+                         ? ". The loop's own thread prepares it, in "
+                         : ". The time goes to ");
         return;
     }
     say(writer, finding->other_role == ROLE_WORKER ? ". Meanwhile the workers "

@@ -175,3 +175,11 @@ void profile_free(struct profile *profile) {
     free(profile->processes.items);
     free(profile);
 }
+
+bool profile_has_workers(const struct profile *profile) {
+    bool has = false;
+    ARRAY_EACH (process, profile->processes) {
+        has |= process->role == ROLE_WORKER;
+    }
+    return has;
+}

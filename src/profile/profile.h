@@ -221,6 +221,8 @@ static inline bool node_is_implied(const struct profile_node *node) {
     return node->is_added && tally_is_empty(&node->tally);
 }
 
+bool profile_has_workers(const struct profile *profile);
+
 /* Calls and counter values, together. */
 uint64_t profile_activity(const struct profile *profile);
 

@@ -63,6 +63,7 @@ struct step_sample {
 struct step_history {
     bool failed;
     int rank;
+    uint32_t pid;
     size_t width;
     struct history_column columns[MOST_COLUMNS];
 

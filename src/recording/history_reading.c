@@ -269,6 +269,7 @@ void read_histories(struct profile *profile, struct recording *recording,
         loops[count] = find_stepper(profile, recording, node);
         loops[count].history = history;
         if (loops[count].process) {
+            history->pid = loops[count].process->record.info.pid;
             history->rank = loops[count].process->record.info.rank;
             count++;
         } else {

@@ -364,3 +364,14 @@ def test_a_loop_that_waits_for_real_workers_says_what_they_do(tmp_path):
     first = report(tmp_path / "run")["findings"][0]
     assert gist(first) == ("input_bound", "data", "decode")
     assert "Meanwhile the workers compute" in first["text"]
+
+
+def test_a_pattern_that_grows_is_one_finding(tmp_path):
+    made = Run(noise=0.01)
+    for step in made.steps(2000):
+        made.timed("work", 1)
+        if step % 100 == 99:
+            made.timed("save", (step / 100) ** 2, "checkpoint")
+    findings = report(made.save(tmp_path))["findings"]
+    kinds = [each["kind"] for each in findings if each["function"] == "checkpoint"]
+    assert (kinds[0], "spike" in kinds) == ("periodic", False)

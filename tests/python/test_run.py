@@ -40,7 +40,7 @@ print(json.dumps([
     getattr(sys, "customized", 0), type(pickle.loads(pickle.dumps(Mine()))).__name__,
     os.getpgrp(), len(os.listdir("/proc/self/task")),
     [line for line in open("/proc/self/status") if line.startswith(("SigBlk", "SigIgn"))],
-    sorted(name for name in os.environ if not name.startswith("LAPTIME")),
+    sorted(name for name in os.environ if not name.startswith(("LAPTIME", "NVTX_INJECTION"))),
 ]))
 """
 

@@ -1,0 +1,122 @@
+// Two sets of runs side by side, with a differential flame graph.
+import { Boxes, flameBoxes } from "./boxes.js";
+import { checkbox, element, grid, meter, panel, quiet } from "./dom.js";
+import { StepChart } from "./step_chart.js";
+import { Steps } from "./steps.js";
+import { duration, largest, seconds, signed, sum, whole } from "./units.js";
+
+const CHANGES_LISTED = 10;
+
+// Orange for slower and blue for faster.
+function changeColour([before, after]) {
+  const size =
+    Math.sqrt(Math.max(Math.abs(after - before) / Math.max(before, after) - 0.02, 0)) || 0;
+  const strong = after > before ? [240, 130, 70] : [90, 170, 235];
+  return `rgb(${strong.map((value) => 215 + (value - 215) * size)})`;
+}
+
+function changeTable(title, changes, nameOf) {
+  const most = largest(changes.map((change) => Math.abs(change.change_s)));
+  const rows = changes
+    .slice(0, CHANGES_LISTED)
+    .map((change) => [
+      nameOf(change),
+      seconds(change.before_s),
+      seconds(change.after_s),
+      meter(
+        signed(change.change_s * 1e6),
+        change.change_s / most,
+        change.change_s > 0 ? "worse" : "better",
+      ),
+    ]);
+  return element("div", {}, rows.length > 0 && grid([title, "before", "after", "change"], rows));
+}
+
+export class ComparePage {
+  constructor(data) {
+    const { comparison } = data;
+    this.data = data;
+    this.charts = data.sides.map(({ steps }) => steps && new StepChart(new Steps(steps)));
+    this.flame = new Boxes("Differential flame graph", ({ times: [before, after] }) => [
+      `${duration(before)} to ${duration(after)} a step: ${signed(after - before)}`,
+    ]);
+    this.shareScale();
+    const setLog = (isLog) => {
+      for (const chart of this.charts.filter(Boolean)) {
+        chart.isLog = isLog;
+        chart.redraw();
+      }
+    };
+    const tables = [
+      changeTable("section, its own time", comparison.sections, ({ path }) => path.join("/")),
+      changeTable("function", comparison.functions, ({ name, file }) =>
+        file ? `${name} (${file.split("/").at(-1)})` : name,
+      ),
+    ];
+    this.parts = [
+      element("h1", { id: "verdict" }, data.verdict),
+      comparison.caveats.map((caveat) => element("p", { className: "note" }, caveat)),
+      panel(
+        "sides",
+        "Steps",
+        checkbox("Log scale", false, setLog),
+        element("div", { className: "pair" }, this.side("before", 0), this.side("after", 1)),
+      ),
+      panel("changes", "What changed in a step", [], element("div", { className: "pair" }, tables)),
+      panel(
+        "flame",
+        "Where",
+        [],
+        quiet("Orange got slower, and blue faster. A box is as wide as its longer side."),
+        this.flame.canvas,
+      ),
+    ];
+  }
+
+  // One axis for both, which a warm-up may overshoot; and one colour for each section.
+  shareScale() {
+    const charts = this.charts.filter(Boolean);
+    const usual = ({ steps }) =>
+      steps.items.map((item) => item.total / item.count).sort((a, b) => a - b);
+    const top =
+      1.3 * largest(charts.map(usual).map((times) => times[Math.floor(times.length * 0.98)]));
+    for (const chart of charts) chart.top = top || undefined;
+    const [first, second] = charts.map(({ steps }) => steps);
+    const shared = second?.series.filter(({ name }) => first.colours.has(name)) ?? [];
+    for (const series of shared) {
+      const colour = first.colours.get(series.name);
+      const holder = second.series.find((other) => other.colour === colour && other !== series);
+      if (holder) holder.colour = series.colour;
+      series.colour = colour;
+    }
+  }
+
+  side(name, at) {
+    const runs = this.data.comparison.runs.filter((run) => run.side === name);
+    const rows = runs.map((run) => [run.name, whole(run.steps), seconds(run.step_s)]);
+    const chart = this.charts[at];
+    return element(
+      "div",
+      {},
+      element("h3", {}, at ? "After" : "Before"),
+      chart?.canvas,
+      chart?.legend(),
+      grid(["run", "steps", "each"], rows),
+    );
+  }
+
+  start() {
+    const { frames, names, changes } = this.data;
+    const items = frames.map((frame, key) => ({ key, label: names[frame?.[1]], times: [0, 0] }));
+    const stacks = changes.map(([leaf, ...times]) => {
+      const path = [];
+      for (let frame = leaf; frame; frame = frames[frame][0]) {
+        path.push(items[frame]);
+        items[frame].times = times.map((time, side) => time + items[frame].times[side]);
+      }
+      return { path: path.reverse(), time: largest(times) };
+    });
+    for (const item of items) item.colour = changeColour(item.times);
+    this.flame.show(flameBoxes(stacks, false).boxes, [0, sum(stacks.map(({ time }) => time)) || 1]);
+  }
+}

@@ -1,0 +1,145 @@
+// The flame graph, hot lines, and one function's callers and callees.
+import { Boxes, flameBoxes } from "./boxes.js";
+import { checkbox, chooser, element, grid, meter, panel, quiet, swatch } from "./dom.js";
+import { CODE_COLOURS, ROLES } from "./stacks.js";
+import { duration, share, sum } from "./units.js";
+
+const LISTED = 8;
+
+export class StackPanels {
+  constructor(stacks) {
+    Object.assign(this, { stacks, inOrder: false, folds: true });
+    const roles = [0, 1, 2].filter((role) => stacks.sums.some((each) => each.role === role));
+    this.role = roles[0] ?? 0;
+    this.flame = new Boxes("Flame graph", (box) => [
+      `${duration(box.to - box.from)}, ${share((box.to - box.from) / this.total)}`,
+    ]);
+    this.flame.picked = (box) => box.kind && this.showFunction(box);
+    const set = (key, value) => {
+      this[key] = value;
+      this.show(this.range, this.node);
+    };
+    this.search = element("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search",
+    });
+    this.search.oninput = () => this.showMatches();
+    const roleNames = roles.map((role) => ["Main thread", "Other threads", "Workers"][role]);
+    this.roles = chooser("Whose samples", roleNames, (at) => set("role", roles[at]));
+    this.roles.hidden = roles.length < 2;
+    this.note = quiet("");
+    this.matches = element("output");
+    this.lines = element("div", { id: "lines" });
+    this.related = element("div", { id: "related" });
+    const controls = [
+      this.matches,
+      this.search,
+      this.roles,
+      chooser("Order", ["Left-heavy", "Time order"], (at) => set("inOrder", at === 1)),
+      checkbox("Fold libraries", true, (folds) => set("folds", folds)),
+    ];
+    const names = { own: "your code", library: "libraries", native: "native" };
+    const legend = Object.entries(names).map(([kind, name]) =>
+      element("span", {}, swatch(CODE_COLOURS[kind]), name),
+    );
+    const below = element("div", { className: "pair" }, this.lines, this.related);
+    this.element = panel(
+      "stacks",
+      "Functions",
+      controls,
+      this.note,
+      element("div", { className: "tall" }, this.flame.canvas),
+      element("div", { className: "legend" }, legend),
+      below,
+    );
+  }
+
+  // With a node, only what ran within that section.
+  show(range, node) {
+    Object.assign(this, { range, node });
+    const { stacks } = this;
+    const role = node && !range ? ROLES.indexOf(node.role) : this.role;
+    const isInside = (sample) =>
+      !node || stacks.sectionsOf(sample.node).includes(stacks.sectionsOf(node.id).at(-1));
+    const chosen = stacks.choose(range, role, this.inOrder).filter(isInside);
+    const rest = chosen.filter((sample) => !stacks.isImport(sample));
+    const [allTime, restTime] = [chosen, rest].map((samples) =>
+      sum(samples.map(({ time }) => time)),
+    );
+    // A module may do its work as it is imported.
+    this.samples = this.folds && restTime > allTime / 10 ? rest : chosen;
+    this.paths = this.samples.map(({ node: id, frame, time }) => ({
+      path: [...stacks.sectionsOf(id), ...stacks.callsOf(frame, this.folds)],
+      time,
+    }));
+    const { boxes, total } = flameBoxes(this.paths, this.inOrder);
+    this.total = total;
+    this.roles.disabled = Boolean(range || node || this.inOrder);
+    this.flame.show(boxes, [0, total || 1]);
+    const imports =
+      this.samples.length < chosen.length
+        ? `, without ${duration(allTime - restTime)} of imports`
+        : "";
+    const where = node ? ` in ${node.path.join("/")}` : "";
+    this.note.textContent = total
+      ? `${duration(total)} of stacks${where}${imports}.`
+      : `No stack was sampled there${where}.`;
+    this.showMatches();
+    this.showLines();
+  }
+
+  showMatches() {
+    const text = this.search.value.toLowerCase();
+    const matched = this.paths.filter(({ path }) =>
+      path.some((item) => item.label.toLowerCase().includes(text)),
+    );
+    const time = matched.reduce((total, each) => total + each.time, 0);
+    this.matches.textContent = text && this.total ? `${share(time / this.total)} matches` : "";
+    this.flame.search = text;
+    this.flame.redraw();
+  }
+
+  // Entries are a label, its function and some time.
+  ranking(title, entries) {
+    const rows = new Map();
+    for (const [label, own, time] of entries)
+      rows.set(label, [own, time + (rows.get(label)?.[1] ?? 0)]);
+    const ranked = [...rows].sort((a, b) => b[1][1] - a[1][1]).slice(0, LISTED);
+    const cells = ranked.map(([label, [own, time]]) => [
+      element("button", { className: "link", onclick: () => this.showFunction(own) }, label),
+      meter(share(time / this.total), time / this.total),
+      duration(time),
+    ]);
+    return {
+      first: ranked[0]?.[1][0],
+      table: cells.length ? grid([title, "share", "time"], cells) : "",
+    };
+  }
+
+  showLines() {
+    const lines = this.samples.map(({ frame, time }) => [this.stacks.lineOf(frame), time]);
+    const entries = lines
+      .filter(([line]) => line)
+      .map(([line, time]) => [line.label, line.own, time]);
+    const { first, table } = this.ranking("hot lines", entries);
+    this.lines.replaceChildren(table);
+    this.related.replaceChildren();
+    if (first) this.showFunction(first);
+  }
+
+  showFunction(own) {
+    const neighbours = (side) =>
+      this.samples.flatMap(({ frame, time }) => {
+        const calls = this.stacks.callsOf(frame, this.folds);
+        const others = calls.filter((_, at) => calls[at - side]?.key === own.key);
+        return [...new Set(others)].map((other) => [other.label, other, time]);
+      });
+    const tables = [
+      this.ranking("called by", neighbours(-1)).table,
+      this.ranking("calls", neighbours(1)).table,
+    ];
+    const none = tables.every((table) => !table) ? quiet("It has no caller or callee here.") : "";
+    this.related.replaceChildren(element("h3", {}, own.label), ...tables, none);
+  }
+}

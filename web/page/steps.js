@@ -1,0 +1,101 @@
+// A loop's steps: those kept one by one, and windows that cover the rest.
+import { GREY, SERIES } from "./surface.js";
+import { sum } from "./units.js";
+
+export class Steps {
+  constructor(data) {
+    Object.assign(this, data);
+    const asItem = (from, length, count, cells) => ({
+      from,
+      length,
+      count,
+      cells,
+      total: sum(cells),
+    });
+    this.kept = data.kept.map(([number, ...cells]) => asItem(number, 1, 1, cells));
+    this.byNumber = new Map(this.kept.map((step) => [step.from, step]));
+    this.windows = data.windows.map(([count, megabytes, ...cells], at) => ({
+      ...asItem(this.first + at * this.width, this.width, count, cells),
+      megabytes,
+    }));
+    this.items = this.windows.filter((each) => each.count).flatMap((each) => this.split(each));
+    if (this.items.length === 0) this.items = this.kept;
+    const last = this.items.at(-1) ?? asItem(0, 1, 0, []);
+    const start = Math.min(this.items[0]?.from ?? 0, this.kept[0]?.from ?? Infinity);
+    const end = Math.max(
+      last.from + Math.min(last.length, last.count),
+      (this.kept.at(-1)?.from ?? 0) + 1,
+    );
+    this.all = [start, end];
+    this.chooseSeries();
+  }
+
+  // Into its steps, if it has them all.
+  split(each) {
+    const steps = [];
+    while (steps.length < each.count && this.byNumber.has(each.from + steps.length)) {
+      steps.push(this.byNumber.get(each.from + steps.length));
+    }
+    return steps.length === each.count ? steps : [each];
+  }
+
+  // The largest sections of the top level each get a colour, and the rest share one. One that is
+  // nearly all of the step gives way to its parts.
+  chooseSeries() {
+    const own = this.columns.map((_, column) => sum(this.items.map((item) => item.cells[column])));
+    const times = this.inclusive(own);
+    const typical = this.inclusive(this.columns.map((column) => column.typical));
+    const isOpened = (column) =>
+      column === 0 || (typical[column] > 0.8 * typical[0] && own[column] < times[column] / 2);
+    const topOf = (column) => {
+      if (isOpened(column)) return 0;
+      const { parent } = this.columns[column];
+      return isOpened(parent) ? column : topOf(parent);
+    };
+    const tops = this.columns.map((_, column) => topOf(column));
+    const named = [...new Set(tops)].filter((top) => top > 0);
+    const shown = named.sort((a, b) => times[b] - times[a]).slice(0, SERIES.length);
+    shown.sort((a, b) => this.columns[a].node - this.columns[b].node);
+    this.series = shown.map((top, at) => ({ ...this.columns[top], colour: SERIES[at] }));
+    this.series.push({
+      name: named.length > shown.length ? "[other]" : "[untracked]",
+      colour: GREY,
+    });
+    this.seriesOf = tops.map((top) => (shown.includes(top) ? shown.indexOf(top) : shown.length));
+    this.colours = new Map(this.series.map(({ name, colour }) => [name, colour]));
+  }
+
+  // Each series' mean time in a step.
+  stack(items) {
+    const times = this.series.map(() => 0);
+    const count = sum(items.map((item) => item.count));
+    for (const item of items) {
+      item.cells.forEach((cell, column) => {
+        times[this.seriesOf[column]] += cell / count;
+      });
+    }
+    return times;
+  }
+
+  // A kept step alone; otherwise whole windows, so the range may grow.
+  within([from, to]) {
+    const step = to - from === 1 && this.byNumber.get(from);
+    return step
+      ? [step]
+      : this.items.filter((item) => item.from < to && item.from + item.length > from);
+  }
+
+  // From each column's own time to its time with all beneath it.
+  inclusive(cells) {
+    const totals = [...cells];
+    for (let column = totals.length - 1; column > 0; column--) {
+      totals[this.columns[column].parent] += totals[column];
+    }
+    return totals;
+  }
+
+  pathOf(column) {
+    const { name, parent } = this.columns[column];
+    return parent ? `${this.pathOf(parent)}/${name}` : name;
+  }
+}
