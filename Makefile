@@ -14,7 +14,7 @@ BIOME := $(BUILD)/biome/bin/biome
 PYTHON_VERSIONS := 3.10 3.11 3.12 3.13 3.14 3.15
 
 .PHONY: demo test test-c test-python test-core test-gpu test-versions fuzz lint format bench bench-core \
-	bench-versions install clean
+	bench-versions wheels install clean
 .SECONDARY:
 
 demo: install $(VENV)/has-demo
@@ -98,6 +98,10 @@ bench-core: install $(VENV)/has-call-bench
 
 bench-versions:
 	$(MAKE) --keep-going $(PYTHON_VERSIONS:%=on-python-%) TARGET=bench-core
+
+# Needs Docker.
+wheels: $(VENV)/has-wheels
+	cibuildwheel --output-dir $(BUILD)/wheels
 
 install: $(VENV)/has-laptime
 

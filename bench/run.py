@@ -20,6 +20,7 @@ BENCHMARKS = [
     "comparing",
     "frameworks",
     "ranks",
+    "page",
 ]
 
 

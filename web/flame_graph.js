@@ -1,6 +1,5 @@
 // Zoom and search for the flame graph. The picture is complete without it.
 (() => {
-  "use strict";
   const SVG = "http://www.w3.org/2000/svg";
   const HINT = "Click a frame to zoom in, and a faded one or Esc to zoom out.";
   const SLACK = 1e-4;
@@ -18,7 +17,7 @@
 
   function add(parent, namespace, name, attributes) {
     const element = parent.appendChild(document.createElementNS(namespace, name));
-    Object.entries(attributes).forEach(([key, value]) => element.setAttribute(key, value));
+    for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
     return element;
   }
 

@@ -7,17 +7,17 @@
 #include "cli/options.h"
 #include "laptime.h"
 
-static const struct verb *const verbs[] = {&run_verb,    &report_verb,  &view_verb, &compare_verb,
-                                           &export_verb, &record_verb,  &top_verb,  &dump_verb,
-                                           &doctor_verb, &recorder_verb};
+const struct verb *const all_verbs[] = {&run_verb,    &report_verb, &view_verb,     &compare_verb,
+                                        &export_verb, &record_verb, &top_verb,      &dump_verb,
+                                        &doctor_verb, &manual_verb, &recorder_verb, NULL};
 
 static void print_usage(FILE *stream) {
     (void)fputs(
         "usage: laptime VERB [options]\n\nA profiler for training and simulation loops.\n\n",
         stream);
-    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
-        if (verbs[i]->name[0] != '_') {
-            (void)fprintf(stream, "  %-8s %s\n", verbs[i]->name, verbs[i]->summary);
+    for (size_t i = 0; all_verbs[i]; i++) {
+        if (all_verbs[i]->name[0] != '_') {
+            (void)fprintf(stream, "  %-8s %s\n", all_verbs[i]->name, all_verbs[i]->summary);
         }
     }
     (void)fputs("\nlaptime VERB --help has each one's options.\n", stream);
@@ -37,9 +37,9 @@ int main(int count, char **arguments) {
         return EXIT_SUCCESS;
     }
     ticks_init();
-    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
-        if (strcmp(arguments[1], verbs[i]->name) == 0) {
-            return run_with_arguments(verbs[i], arguments + 2);
+    for (size_t i = 0; all_verbs[i]; i++) {
+        if (strcmp(arguments[1], all_verbs[i]->name) == 0) {
+            return run_with_arguments(all_verbs[i], arguments + 2);
         }
     }
     fail_usage("there is no verb \"%s\". See laptime --help", arguments[1]);

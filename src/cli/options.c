@@ -52,14 +52,18 @@ double seconds_option(const char *name, const char *text, double fallback) {
     return seconds;
 }
 
+void describe_usage_of(const struct option_info *option, char usage[OPTION_USAGE_SIZE]) {
+    (void)snprintf(usage, OPTION_USAGE_SIZE, "%s%s%s%s%s", option->alias ? option->alias : "",
+                   option->alias ? ", " : "", option->name,
+                   option->value_name && *option->value_name == '[' ? "" : " ",
+                   option->value_name ? option->value_name : "");
+}
+
 static void print_help(const struct verb *verb) {
     printf("usage: laptime %s %s\n\n%s\n", verb->name, verb->arguments, verb->summary);
     for (const struct option_info *option = verb->options; option->name; option++) {
-        char usage[64];
-        (void)snprintf(usage, sizeof usage, "%s%s%s%s%s", option->alias ? option->alias : "",
-                       option->alias ? ", " : "", option->name,
-                       option->value_name && *option->value_name == '[' ? "" : " ",
-                       option->value_name ? option->value_name : "");
+        char usage[OPTION_USAGE_SIZE];
+        describe_usage_of(option, usage);
         printf("%s  %-22s %s\n", option == verb->options ? "\n" : "", usage, option->help);
     }
     printf("\nexample: %s\n", verb->example);

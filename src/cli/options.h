@@ -11,7 +11,7 @@
 
 #include "base/compiler.h"
 
-enum { EXIT_USAGE = 2, MOST_OPTIONS = 24 };
+enum { EXIT_USAGE = 2, MOST_OPTIONS = 24, OPTION_USAGE_SIZE = 64 };
 
 struct option_info {
     const char *name; /* with its dashes */
@@ -42,7 +42,14 @@ extern const struct verb record_verb;
 extern const struct verb top_verb;
 extern const struct verb dump_verb;
 extern const struct verb doctor_verb;
+extern const struct verb manual_verb;
 extern const struct verb recorder_verb;
+
+/* Up to a NULL. The private ones come last. */
+extern const struct verb *const all_verbs[];
+
+/* As in "-o, --output DIR". */
+void describe_usage_of(const struct option_info *option, char usage[OPTION_USAGE_SIZE]);
 
 int run_with_arguments(const struct verb *verb, char **arguments);
 

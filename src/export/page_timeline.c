@@ -54,7 +54,9 @@ static struct span *span_after(const struct gathering *gathering, uint64_t time)
          (span)++)
 
 static bool wants(const struct timeline *timeline, uint64_t start, uint64_t end) {
-    EACH_SPAN(span, (const struct gathering *)timeline, start, end) { return true; }
+    EACH_SPAN (span, (const struct gathering *)timeline, start, end) {
+        return true;
+    }
     return false;
 }
 
@@ -103,8 +105,9 @@ static void gather(struct timeline *timeline, const struct track *track, const s
                    bool opens) {
     struct gathering *gathering = (struct gathering *)timeline;
     if (!opens) {
-        gathering->depth -=
-            gathering->open.count > 0 && gathering->open.items[--gathering->open.count].is_shown;
+        if (gathering->open.count > 0) {
+            gathering->depth -= gathering->open.items[--gathering->open.count].is_shown;
+        }
         return;
     }
     bool is_library =
@@ -121,7 +124,9 @@ static void gather(struct timeline *timeline, const struct track *track, const s
     if (shown) {
         *shown =
             (struct shown){*slice, (uint32_t)(track - timeline->tracks.items), gathering->depth++};
-        EACH_SPAN(span, gathering, slice->start, slice->end) { span->slices++; }
+        EACH_SPAN (span, gathering, slice->start, slice->end) {
+            span->slices++;
+        }
     }
 }
 

@@ -208,8 +208,9 @@ void frame_pop(struct thread *thread, struct stack *stack, uint64_t now, enum en
 }
 
 void frame_end(struct thread *thread, struct stack *stack, uint64_t now) {
-    struct step *step = stack->top->traits & FRAME_OWNS_STEP ? stack->top->own_step : NULL;
-    bool is_void = step && step->found.source != FOUND_NOT && !step->found.is_confirmed;
+    struct step *step = stack->top->own_step;
+    bool is_void = stack->top->traits & FRAME_OWNS_STEP && step->found.source != FOUND_NOT &&
+                   !step->found.is_confirmed;
     if (is_void) {
         step_return_number(step);
     }

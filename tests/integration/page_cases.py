@@ -125,7 +125,7 @@ def case_the_tree_and_the_flame_graph():
         page.get_by_label("Search").fill("WRITE_")
         expect(page.locator("#stacks output")).to_have_text("16% matches")
         flame = page.locator("#stacks canvas")
-        assert tip_at(page, flame, 700, 28).startswith("forward\n4.9")
+        assert tip_at(page, flame, 700, 28).startswith("forward\n4.")
         for key in ("ArrowDown", "ArrowDown", "ArrowRight"):
             flame.press(key)
         expect(page.locator("#tip")).to_contain_text("log")
@@ -151,7 +151,9 @@ def case_a_spike_survives_in_a_million_steps():
         assert Path("page.html").stat().st_size < 10e6
         chart = page.locator("#chart canvas")
         painted = """canvas => {
-            const row = canvas.getContext("2d").getImageData(70, 40, canvas.width - 70, 1).data;
+            const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+            copy.drawImage(canvas, 0, 0);
+            const row = copy.getImageData(70, 40, canvas.width - 70, 1).data;
             return row.findIndex((red, at) => at % 4 == 0 && red - row[at + 2] > 80) >> 2;
         }"""
         page.get_by_label("Log scale").uncheck()

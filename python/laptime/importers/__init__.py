@@ -56,7 +56,7 @@ def _as_text(file: io.BufferedIOBase) -> io.TextIOWrapper:
     encoding = json.detect_encoding(file.read(4))
     file.seek(0)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    return io.TextIOWrapper(file, encoding, errors)  # type: ignore[type-var]
+    return io.TextIOWrapper(file, encoding, errors)  # type: ignore[arg-type]
 
 
 def _read(file: io.BufferedIOBase, writer: Writer) -> None:

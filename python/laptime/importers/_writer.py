@@ -101,9 +101,13 @@ class Writer:
             if piece.name not in frames:
                 symbol = self.builder.symbol(NATIVE, encode(piece.name), b"", 0)
                 frames[piece.name] = self.builder.frame(0, symbol, 0)
-            thread, *launch = call[:3] if call else (main_thread(key), piece.start, piece.start)
+            thread, launch, launched = (
+                call[:3] if call else (main_thread(key), piece.start, piece.start)
+            )
             what = (piece.kind, piece.flags, frames[piece.name], piece.device, piece.stream)
-            self.builder.gpu_work(thread, *what, *launch, piece.start, piece.end, piece.size)
+            self.builder.gpu_work(
+                thread, *what, launch, launched, piece.start, piece.end, piece.size
+            )
 
     def name_threads(
         self,
