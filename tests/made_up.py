@@ -62,14 +62,15 @@ class Run:
         for name in self._names:
             section = self._frame(section, 3, name)
         for name in ["<module>", *stack.split()]:
-            leaf = self._frame(leaf, 0, name, "/home/job.py", len(name))
+            file, _, function = name.rpartition(":")
+            leaf = self._frame(leaf, 0, function, file or "/home/job.py", len(function))
         self._samples += _signed(time - self._previous_sample[0])
         self._samples += _signed((self._step - self._previous_sample[1] + 2**63) % 2**64 - 2**63)
         self._samples += varints(_SAMPLE_NS, 1, 7, 0, state or 4, section, leaf)
         self._previous_sample = (time, self._step)
 
     def spend(self, ms, stack="work", state=RUNNING, has_core=True):
-        """`stack` is the names of functions, the outermost first."""
+        """`stack` is the names of functions, or FILE:NAME, the outermost first."""
         end = self._now + round(ms * 1e6 * self.random.lognormvariate(0, self.noise))
         while self._sampled and self._sample_due < end:
             self._sample(self._sample_due, stack, state)

@@ -9,11 +9,13 @@ import os
 import threading
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from . import _core, _ranks
+from ._after_import import after_import
 from .importers import _torch_trace
 
 _running: Trace | None = None
@@ -95,6 +97,7 @@ def _give_way_to_others() -> None:
     @functools.wraps(prepare)
     def make_room_and_prepare(*args: Any, **kwargs: Any) -> Any:
         if _running:
+            _core.warn("the job started torch.profiler itself, so laptime's trace ends early")
             _running.stop()
         _core.give_cupti_up()
         return prepare(*args, **kwargs)
@@ -163,6 +166,11 @@ def _finish() -> None:
         steps.finish()
 
 
+def _listen(wrap: Callable[[Any], Any]) -> None:
+    if _steps and _steps.wanted:
+        _core.listen_to_steps(wrap(_steps.hear), os.environ.get("LAPTIME_TORCH_LOOP") or None)
+
+
 def follow_variables() -> None:
     global _steps
     _give_way_to_others()
@@ -170,4 +178,6 @@ def follow_variables() -> None:
     text, directory = (os.environ.get(f"LAPTIME_TORCH_{name}") for name in ("STEPS", "TRACES"))
     if text and directory:
         _steps = _Steps(text, directory)
-        _core.listen_to_steps(_steps.hear, os.environ.get("LAPTIME_TORCH_LOOP") or None)
+        _listen(lambda listener: listener)
+        # Steps may begin inside a compiled function, which would then compile the listener too.
+        after_import("torch._dynamo", lambda: _listen(torch.compiler.disable))

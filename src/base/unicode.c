@@ -109,12 +109,20 @@ size_t unicode_width(const char *text) {
     return columns;
 }
 
+static bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
+
 void unicode_add_fitted(struct buffer *out, const char *text, size_t columns) {
     size_t taken = unicode_width(text);
     if (taken <= columns) {
         buffer_add_text(out, text);
     } else if (columns > 0) {
-        buffer_add(out, text, fitting_bytes(text, columns - 1, &taken));
+        size_t length = fitting_bytes(text, columns - 1, &taken);
+        /* Part of a number would read as another number. */
+        size_t whole = length;
+        while (whole > 0 && is_digit(text[whole]) && is_digit(text[whole - 1])) {
+            whole--;
+        }
+        buffer_add(out, text, whole > 0 && length - whole < 8 ? whole : length);
         buffer_add_text(out, "…");
     }
 }

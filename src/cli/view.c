@@ -39,8 +39,9 @@ static bool is_set(const char *variable) {
 
 /* An editor's remote session has no display, but names a browser. */
 static void open_in_browser(const char *path) {
-    const char *program = is_set("BROWSER") ? getenv("BROWSER") : "xdg-open";
-    if (!is_set("BROWSER") && !is_set("DISPLAY") && !is_set("WAYLAND_DISPLAY")) {
+    const char *browser = getenv("BROWSER");
+    const char *program = browser && *browser ? browser : "xdg-open";
+    if (program != browser && !is_set("DISPLAY") && !is_set("WAYLAND_DISPLAY")) {
         return;
     }
     posix_spawn_file_actions_t actions;

@@ -12,6 +12,7 @@ static struct {
     const void *trained_address;
     vectorcallfunc ordinary_call;
     const lap_name *forward;
+    bool has_compiled_optimizer;
 } torch;
 
 static struct {
@@ -97,6 +98,10 @@ static PyObject *call_backward(PyObject *hook, PyObject *const *args, size_t cou
     is_inside_torch_work = true;
     PyObject *result = hook_call(hook, args, count, keywords);
     is_inside_torch_work = false;
+    if (torch.has_compiled_optimizer) {
+        probe.found_hidden_update();
+        note_step_changed();
+    }
     return result;
 }
 
@@ -127,6 +132,12 @@ static PyObject *learn_torch(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *note_compiled_optimizer(PyObject *Py_UNUSED(module),
+                                         PyObject *Py_UNUSED(nothing)) {
+    torch.has_compiled_optimizer = true;
+    Py_RETURN_NONE;
+}
+
 static PyObject *backward_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     return hook_new(args, call_backward);
 }
@@ -135,6 +146,7 @@ bool add_torch_call_api(PyObject *module) {
     static PyMethodDef functions[] = {
         {"learn_torch", learn_torch, METH_VARARGS, NULL},
         {"intercept_module_calls", intercept_module_calls, METH_O, NULL},
+        {"note_compiled_optimizer", note_compiled_optimizer, METH_NOARGS, NULL},
         {"backward_hook", backward_hook, METH_VARARGS, NULL},
         {0}};
     return (names.training = PyUnicode_InternFromString("training")) &&

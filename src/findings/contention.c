@@ -50,9 +50,21 @@ static void find_core_waits(struct analysis *analysis) {
     EACH_CHILD (child, analysis->profile, analysis->node) {
         is_innermost &= !analysis->profile->nodes.items[child].holds_loop;
     }
+    /* It is the machine's state, so it is said once, of the loop that it costs most. */
+    struct finding *said = NULL;
+    ARRAY_EACH (other, analysis->findings->list) {
+        bool is_same = other->kind == FINDING_CONTENTION && other->cause == CAUSE_NO_CORE &&
+                       other->is_own_load == finding.is_own_load;
+        said = is_same ? other : said;
+    }
     if (is_innermost && history->metered_s > 0 &&
         finding.cost_s >= fmax(least * analysis->whole_s, LEAST_COST_S)) {
-        add_finding(analysis, finding);
+        finding.share = finding.cost_s / analysis->loop->total_s;
+        if (!said) {
+            add_finding(analysis, finding);
+        } else if (finding.cost_s > said->cost_s) {
+            *said = finding;
+        }
     }
 }
 

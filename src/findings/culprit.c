@@ -143,6 +143,7 @@ static struct culprit search_finish(struct search *search) {
     for (size_t state = 0; state < THREAD_STATES && all > 0; state++) {
         culprit.by_state[state] /= all;
     }
+    culprit.compiling = all > 0 ? culprit.compiling / all : 0;
     free(search->frames);
     return culprit;
 }
@@ -150,6 +151,8 @@ static struct culprit search_finish(struct search *search) {
 static void offer(struct search *search, uint32_t stack, uint32_t state, struct weights weights) {
     add_weights(&search->frames[stack], weights);
     search->culprit.by_state[state] += grown(weights);
+    search->culprit.compiling +=
+        search->analysis->folding->frames[stack].is_compiling ? grown(weights) : 0;
 }
 
 struct culprit find_heaviest(const struct analysis *analysis, struct sample_filter filter) {
@@ -199,6 +202,9 @@ static enum cause cause_of(const struct analysis *analysis, const struct finding
     static const enum cause causes[THREAD_STATES] = {CAUSE_COMPUTED, CAUSE_GIL, CAUSE_WAITED};
     if (node_is_named(&analysis->profile->nodes.items[finding->place.node], GC_NAME)) {
         return CAUSE_GC;
+    }
+    if (finding->culprit.compiling >= MOST) {
+        return CAUSE_COMPILING;
     }
     for (size_t state = 0; state < THREAD_STATES; state++) {
         if (finding->culprit.by_state[state] >= MOST) {

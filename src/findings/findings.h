@@ -34,6 +34,7 @@ enum cause {
     CAUSE_GIL,
     CAUSE_GC,
     CAUSE_NO_CORE,
+    CAUSE_COMPILING,
     CAUSES
 };
 
@@ -58,6 +59,7 @@ struct culprit {
     uint32_t line;
     double share;                   /* of the time that was searched */
     double by_state[THREAD_STATES]; /* the same */
+    double compiling;               /* the same */
     size_t samples;
 };
 

@@ -62,6 +62,18 @@ bool frame_is_inline(const struct stacks *stacks, uint32_t frame) {
     return ends_with(name, "comp>") || ends_with(name, "<genexpr>");
 }
 
+/* These return what they made without running it. */
+static bool enters_a_compiler(const struct stacks *stacks, uint32_t frame) {
+    static const char *const files[] = {
+        "torch/_dynamo/convert_frame.py", "jax/_src/compiler.py", "numba/core/compiler.py",
+        "triton/compiler/code_generator.py", "triton/backends/nvidia/compiler.py"};
+    bool enters = false;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        enters |= ends_with(frame_file(stacks, frame), files[i]);
+    }
+    return enters;
+}
+
 struct folding folding_of(const struct profile *profile) {
     const struct stacks *stacks = &profile->sampled.stacks;
     struct folding folding = {profile, false,
@@ -80,14 +92,18 @@ struct folding folding_of(const struct profile *profile) {
         }
         own.user = is_users(stacks, frame, own) ? frame : own.user;
         own.is_in_python |= symbol_of(stacks, frame)->kind == SYMBOL_PYTHON;
+        own.is_compiling = own.is_compiling || enters_a_compiler(stacks, frame);
         folding.frames[frame] = own;
     }
     uint64_t ns[2] = {0};
+    bool has_own_sections = false;
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
-        ns[folding.frames && folding.frames[sum->seen.stack].import] +=
-            sum->seen.process == ROLE_MAIN ? sum->ns : 0;
+        bool is_import = folding.frames && folding.frames[sum->seen.stack].import;
+        ns[is_import] += sum->seen.process == ROLE_MAIN ? sum->ns : 0;
+        has_own_sections |= !is_import && sum->seen.section &&
+                            profile->nodes.items[sum->seen.section].enclosing_loop;
     }
-    folding.is_all_imports = ns[false] < ns[true] / 20;
+    folding.is_all_imports = ns[false] < ns[true] / 20 && !has_own_sections;
     return folding;
 }
 

@@ -19,6 +19,7 @@ struct folding {
         uint32_t import;   /* the outermost of an import */
         uint32_t imported; /* the outermost module that this import runs */
         bool is_in_python;
+        bool is_compiling;
     } *frames;
 };
 

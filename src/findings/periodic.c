@@ -172,6 +172,7 @@ static int64_t common_divisor(int64_t a, int64_t b) {
 /* Candidates are the commonest distances among the largest, and what divides two in a row. */
 static void try_largest(struct search *search, size_t count) {
     int64_t steps[LARGEST_GROUP];
+    count = MIN_OF(count, search->count);
     for (size_t i = 0; i < count; i++) {
         steps[i] = search->outliers[i].step;
     }

@@ -73,7 +73,11 @@ static void add_steady_straggler(struct analysis *analysis) {
         finding.cause =
             finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_WAITED;
     }
-    if (cost_matters(analysis, finding.cost_s, 0)) {
+    /* Then each rank waits, only in different places. */
+    bool waits_too = finding.cause == CAUSE_WAITED && !is_between &&
+                     analysis->profile->nodes.items[straggler->late].waits != WAITS_UNKNOWN &&
+                     straggler->waiting == analysis->node;
+    if (!waits_too && cost_matters(analysis, finding.cost_s, 0)) {
         add_finding(analysis, finding);
     }
 }

@@ -13,8 +13,10 @@
 
 enum { DEEPEST = 256, LONGEST_WIDE_NAME = 256 };
 
+/* NOLINTBEGIN(misc-use-internal-linkage): NVTX and the driver look these up by name */
 EXPORTED int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table);
 EXPORTED int InitializeInjection(void);
+/* NOLINTEND(misc-use-internal-linkage) */
 
 static _Atomic(const struct binding *) binding;
 
@@ -98,8 +100,8 @@ static nvtxRangeId_t start(const lap_name *name) {
 
 static void end_range(nvtxRangeId_t id) {
     if (id) {
-        LOAD(binding)->found_end((const lap_name *)(uintptr_t)id,
-                                 END_COUNTED); /* NOLINT(performance-no-int-to-ptr) */
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        LOAD(binding)->found_end((const lap_name *)(uintptr_t)id, END_COUNTED);
     }
 }
 

@@ -50,6 +50,7 @@
     X(found_end)                                                                                   \
     X(found_end_steps)                                                                             \
     X(found_update)                                                                                \
+    X(found_hidden_update)                                                                         \
     X(found_advance)                                                                               \
     X(found_note_optimizer)                                                                        \
     X(process_announce_rank)                                                                       \

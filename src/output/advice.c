@@ -6,23 +6,27 @@
 static const char GC_ADVICE[] =
     "Call gc.freeze() after set-up, so that collections skip what lives on, "
     "or make fewer objects that outlive a step.";
+static const char COMPILING_ADVICE[] =
+    "Find what makes it compile again, often a new shape (for torch, TORCH_LOGS=recompiles says), "
+    "and pad the inputs or mark them dynamic.";
 
 static const char *for_spike(const struct finding *finding) {
     static const char *const by_cause[CAUSES] = {
         [CAUSE_UNKNOWN] = "Look at what that place does only now and then.",
-        [CAUSE_COMPUTED] = "Look for work that only some inputs cause, such as compiling, resizing "
-                           "or filling a cache.",
+        [CAUSE_COMPUTED] = "Look for work that only some inputs cause, such as resizing or filling "
+                           "a cache.",
         [CAUSE_WAITED] = "Look for I/O or a lock there, and move it to a background thread.",
         [CAUSE_GIL] = "Move the other thread's long stretch of Python to a process.",
         [CAUSE_GC] = GC_ADVICE,
+        [CAUSE_COMPILING] = COMPILING_ADVICE,
         [CAUSE_NO_CORE] = "The machine was busy, which is not your code's doing. If it recurs, "
                           "give the job cores of its own."};
     return by_cause[finding->cause];
 }
 
 static const char *for_periodic(const struct profile *profile, const struct finding *finding) {
-    if (finding->cause == CAUSE_GC) {
-        return GC_ADVICE;
+    if (finding->cause == CAUSE_GC || finding->cause == CAUSE_COMPILING) {
+        return for_spike(finding);
     }
     if (finding->at_pass_starts) {
         return node_is_named(&profile->nodes.items[finding->place.node], "data")

@@ -86,6 +86,7 @@ static void say_activity(const struct writer *writer) {
                                               [CAUSE_WAITED] = ", waiting",
                                               [CAUSE_GIL] = ", waiting for the GIL",
                                               [CAUSE_GC] = ", collecting garbage",
+                                              [CAUSE_COMPILING] = ", compiling",
                                               [CAUSE_NO_CORE] = ", while it had no core to run on"};
     const char *activity = doing[writer->finding->cause];
     say(writer, activity ? activity : "");
@@ -285,6 +286,7 @@ static void say_straggler(const struct writer *writer) {
     say_activity(writer);
     say(writer, ". They wait for it in ");
     say_path(writer, straggler->waiting);
+    say(writer, straggler->waiting == writer->finding->loop ? "/[untracked]" : "");
     say_share(writer, ": ");
 }
 
@@ -373,8 +375,12 @@ void add_caveats(struct buffer *out, const struct findings *findings) {
         return;
     }
     if (loop->step_count < (loop->history ? FEWEST_STEPS_FOR_DRIFT : FEWEST_STEPS)) {
-        buffer_printf(out, "%" PRIu64 " step%s too few to look for %s.\n", loop->step_count,
-                      loop->step_count == 1 ? " is" : "s are",
+        buffer_printf(out, "%" PRIu64 " step%s", loop->step_count,
+                      loop->step_count == 1 ? "" : "s");
+        say_of_loop(&(struct writer){out, profile,
+                                     &(struct finding){.loop = findings->largest_loop}, loop,
+                                     findings->loops > 1});
+        buffer_printf(out, " %s too few to look for %s.\n", loop->step_count == 1 ? "is" : "are",
                       loop->step_count < FEWEST_STEPS ? "patterns or drift" : "drift");
     }
     if (loop->history && profile->sampled.period_ns > 0 &&

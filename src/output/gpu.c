@@ -68,10 +68,11 @@ static void add_sections(const struct sentence_sink *sink, const struct profile 
     struct grid grid = {.columns = 5, .drop_order = {0, 0, 0, 1, 2}};
     add_titles(&grid, (const char *[]){"launched by", "host", "GPU", "waits for GPU", "kernels"});
     double least_s = fmax(LEAST_SHARE * fmax(gpu->all.work_s, gpu->all.span_s / 2), 1e-9);
-    for (size_t count = SIZE_MAX; count > SECTIONS_SHOWN && isfinite(least_s); least_s *= 1.5) {
+    for (size_t count = SIZE_MAX; count > SECTIONS_SHOWN && isfinite(least_s);) {
+        least_s *= 1.5;
         count = 0;
         EACH_SECTION (node, profile) {
-            count += is_shown(profile, node, least_s * 1.5);
+            count += is_shown(profile, node, least_s);
         }
     }
     size_t shown = 0;
@@ -94,8 +95,10 @@ static void add_sections(const struct sentence_sink *sink, const struct profile 
         if (wait_s > 0) {
             add_duration(cell, wait_s);
         }
-        buffer_printf(grid_cell(&grid), gpu->has_pieces ? "%.0f" : "",
-                      ceil(gpu->within.items[index].kernels));
+        cell = grid_cell(&grid);
+        if (gpu->has_pieces) {
+            buffer_printf(cell, "%.0f", ceil(gpu->within.items[index].kernels));
+        }
     }
     const struct gpu_totals *outside = &gpu->own.items[NO_NODE];
     if (outside->work_s >= least_s || shown == 0) {

@@ -55,9 +55,9 @@ static void say_headline(struct writer *writer, uint32_t index) {
     buffer_add_text(text, ", median ");
     add_duration(text, node->loop->step_time.p50_s);
     if (steps->between > 0) {
-        buffer_add_text(text, ", ");
+        buffer_add_text(text, "; ");
         add_duration(text, node->loop->between_s);
-        buffer_add_text(text, " between steps");
+        buffer_add_text(text, " between steps in all");
     }
     say(writer, SENTENCE_HEADLINE);
 }

@@ -77,24 +77,32 @@ static void pass_boundary(struct thread *thread, const lap_name *name) {
     }
 }
 
+/* A loop's dt is the mean so far, unless the user gave one. */
+static void add_simulated_time(struct node *loop, double seconds) {
+    _Atomic double *dt_s = &loop->path->shared->dt_s;
+    if (loop->simulated_s > 0 || (seconds > 0 && LOAD(*dt_s) == 0)) {
+        loop->simulated_s += seconds > 0 ? seconds : 0;
+        STORE(*dt_s, loop->simulated_s / (double)loop->steps_numbered);
+    }
+}
+
 void found_update(void) {
     struct thread *thread = finder_enter();
     if (thread) {
         struct step *step = found_step(thread);
         if (step) {
             step->found.is_finished = true;
+            add_simulated_time(step->node, 0);
         }
         thread->finder->has_updated = true;
         pass_boundary(thread, thread->finder->train);
     }
 }
 
-/* A loop's dt is the mean so far, unless the user gave one. */
-static void add_simulated_time(struct node *loop, double seconds) {
-    _Atomic double *dt_s = &loop->path->shared->dt_s;
-    if (seconds > 0 && (loop->simulated_s > 0 || LOAD(*dt_s) == 0)) {
-        loop->simulated_s += seconds;
-        STORE(*dt_s, loop->simulated_s / (double)loop->steps_numbered);
+void found_hidden_update(void) {
+    const struct thread *thread = finder_enter();
+    if (thread && boundary_step(thread)) {
+        found_update();
     }
 }
 

@@ -3,8 +3,6 @@
 
 #include "probe/frames.h"
 
-/* More requests than this with no model at work are steps, not reading ahead. */
-enum { MOST_READ_AHEAD = 4 };
 /* Between iter() and the first request, past which they have nothing to do with each other. */
 enum { LONGEST_LEAD_NS = 250000000 };
 

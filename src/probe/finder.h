@@ -14,6 +14,9 @@
 
 enum { JOURNAL_ENTRIES = 128, JOURNAL_DEPTH = 8 };
 
+/* More requests than this with no model at work are steps, not reading ahead. */
+enum { MOST_READ_AHEAD = 4 };
+
 struct journal_entry {
     enum { ENTRY_ASK, ENTRY_BEGIN, ENTRY_END } kind;
     enum ending ending;
@@ -44,7 +47,9 @@ struct finder {
     bool groups_batches;
     int64_t group_start;
     bool feed_has_trained;
-    uint64_t advances; /* since the last update */
+    uint64_t unfed_steps;   /* that the optimizer has ended since a feed last trained */
+    uint64_t gathered_feed; /* whose batches are only being put aside */
+    uint64_t advances;      /* since the last update */
     bool has_updated;
 
     /* A step ended inside a section of the user's, so the next begins when that does. */

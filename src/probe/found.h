@@ -57,6 +57,7 @@ void found_end(const lap_name *name, enum ending ending);
 
 /* With no feed, each of these ends a step. */
 void found_update(void);
+void found_hidden_update(void); /* a backward pass, where the optimizer cannot be seen */
 void found_advance(double simulated_s);
 
 void found_note_optimizer(void);

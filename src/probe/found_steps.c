@@ -61,6 +61,12 @@ struct step *found_step_open(struct thread *thread, const lap_name *name, int64_
 }
 
 void found_step_end(struct thread *thread, struct step *step, uint64_t now) {
+    struct node *loop = step->node;
+    /* What was simulated in a first step that proved to be none says nothing of this loop. */
+    if (!step->found.is_confirmed && loop && loop->steps_numbered == 1 && loop->simulated_s > 0) {
+        loop->simulated_s = 0;
+        STORE(loop->path->shared->dt_s, 0);
+    }
     frames_end_above(thread, thread->stack, frame_of(step), now);
     frame_end(thread, thread->stack, now);
     step_publish(thread->stack);
@@ -89,7 +95,8 @@ void found_step_roll(struct thread *thread, struct step *step) {
         found_step_end(thread, step, now);
         finder->watched_loop = NULL;
         /* After a loader's pass, the optimizer only finishes what was read ahead. */
-        bool is_last = is_boundary && finder->feed_has_trained && name == finder->train;
+        bool is_last = is_boundary && finder->feed_has_trained && name == finder->train &&
+                       ++finder->unfed_steps <= MOST_READ_AHEAD;
         if (!is_last && may_find_steps(next.source == FOUND_FRAMEWORK)) {
             found_step_open(thread, name, NO_STEP, next, now);
         }

@@ -161,6 +161,7 @@ void journal_enter_as(struct thread *thread, const lap_name *name, bool asks_are
     }
     bool is_grouped = finder->groups_batches && name == finder->train;
     finder->feed_has_trained |= name == finder->train;
+    finder->unfed_steps = name == finder->train ? 0 : finder->unfed_steps;
     finder->watched_loop = NULL;
     struct found_step found = {feed->is_framework ? FOUND_FRAMEWORK : FOUND_LOADER, feed->id,
                                journal->helper, .is_confirmed = journal->confirmed > 0};
@@ -177,12 +178,30 @@ void journal_guess(struct thread *thread) {
     }
 }
 
+/* As in list(loader): it asks again as soon as it has a batch. */
+static bool only_gathers(struct thread *thread) {
+    enum { LONGEST_GAP_NS = 20000 };
+    struct finder *finder = thread->finder;
+    const struct journal *journal = &finder->journal;
+    if (finder->gathered_feed == journal->feed.id) {
+        return true;
+    }
+    bool gathers = !finder->groups_batches;
+    for (size_t i = 1, asks = 0; gathers && i < journal->count; i++) {
+        const struct journal_entry *entry = &journal->entries[i];
+        gathers = entry->kind != ENTRY_ASK || (asks++ == 0 && journal->is_fresh) ||
+                  ticks_span_ns(&thread->rate, entry[-1].at, entry->at) < LONGEST_GAP_NS;
+    }
+    finder->gathered_feed = gathers ? journal->feed.id : 0;
+    return gathers;
+}
+
 /* One batch alone is a look at the data, and another thread only reads ahead for the real loop. */
 void journal_conclude(struct thread *thread) {
     const struct journal *journal = &thread->finder->journal;
     if (journal->stack && journal->confirmed > 0 &&
         (journal->feed.is_framework || journal->has_work ||
-         (journal->asks > 1 && thread->is_main))) {
+         (journal->asks > 1 && thread->is_main && !only_gathers(thread)))) {
         journal_guess(thread);
     } else {
         journal_enter_plain(thread);

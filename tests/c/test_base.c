@@ -59,6 +59,9 @@ static void bad_utf8_is_spelled_out(void **state) {
     buffer_truncate(&out, 0);
     unicode_add_fitted(&out, "漢字漢字", 6);
     assert_string_equal(out.bytes, "漢字…");
+    buffer_truncate(&out, 0);
+    unicode_add_fitted(&out, "(a.py:123)", 9);
+    assert_string_equal(out.bytes, "(a.py:…");
     buffer_free(&out);
 }
 

@@ -313,8 +313,7 @@ static void run_kernel(const char *name, uint64_t ns) {
 void double_launch(const char *name, uint64_t ns) {
     tell(LAUNCH, CUPTI_API_ENTER);
     if (!is_capturing) {
-        run_kernel(strdup(name),
-                   ns); /* NOLINT(clang-analyzer-unix.Malloc): CUPTI keeps its names */
+        run_kernel(strdup(name), ns);
     }
     tell(LAUNCH, CUPTI_API_EXIT);
 }

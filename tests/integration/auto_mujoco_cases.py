@@ -136,6 +136,30 @@ def case_inside_the_users_sections():
     assert (loops()["sim"]["steps"], totals()["sim/physics/mj_step"][0]) == (5, 5)
 
 
+def case_simulated_time_is_spread_over_all_updates():
+    model, data = scene()
+    _core.found_optimizer()
+    for _ in range(3):
+        for _ in range(8):
+            mujoco.mj_step(model, data)
+        for _ in range(4):
+            _core.found_update()
+    assert loops()["train"]["dt_s"] == pytest.approx(0.02)
+
+
+def case_a_rollout_before_a_loader_gives_it_no_dt():
+    from tiny_torch import Model, Optimizer, loader
+
+    model, data = scene()
+    policy = Model()
+    optimizer = Optimizer(policy)
+    mujoco.mj_step(model, data)
+    for batch in loader(3):
+        policy(**batch)["loss"].backward()
+        optimizer.step()
+    assert (loops()["train"]["steps"], loops()["train"]["dt_s"]) == (3, None)
+
+
 def case_rendering():
     model, data = scene()
     with mujoco.Renderer(model, 16, 16) as renderer:

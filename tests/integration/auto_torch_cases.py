@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import pickle
 import threading
@@ -89,6 +90,41 @@ def case_no_loader_with_accumulation():
         model(**BATCH)["loss"].backward()
         learn(model, optimizer)
     assert at_exit() == training(3, data=0, forward=6, backward=6)
+
+
+def case_a_compiled_optimizer():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+    @torch.compile(backend="eager")
+    def update():
+        model(BATCH["x"]).sum().backward()
+        optimizer.step()
+
+    for _ in range(6):
+        update()
+        tick(10)
+    assert at_exit()["train"] == (5, 50)  # until it is compiled, it is not known of
+
+
+def case_batches_that_are_put_aside():
+    model, optimizer = parts()
+    for batch in list(loader(11)):
+        learn(model, optimizer, batch)
+    assert (at_exit()["train"], totals()["data"][0]) == (training(11, data=0)["train"], 11)
+
+
+def case_a_loader_in_a_cycle():
+    model, optimizer = parts()
+    for batch in itertools.islice(itertools.cycle(loader(3)), 30):
+        learn(model, optimizer, batch)
+        tick(100)
+    train = loops()["train"]
+    assert (train["steps"], train["between_s"]) == (30, 0.4)  # four may have been read ahead
+
+
+def case_the_optimizers_signature():
+    assert inspect.getfullargspec(torch.optim.Optimizer.__init__).args[:2] == ["self", "params"]
 
 
 def case_two_optimizers_end_one_step():

@@ -3,7 +3,17 @@
 import json
 
 import pytest
-from support import LAPTIME, loops, need_module, record_script, report, run, sections, warnings_in
+from support import (
+    LAPTIME,
+    loops,
+    need_module,
+    record_script,
+    report,
+    run,
+    run_script,
+    sections,
+    warnings_in,
+)
 
 TRAINING = """
     import time, torch
@@ -71,7 +81,27 @@ def test_the_jobs_own_profiler_comes_first(tmp_path):
     """
     result = record_script(tmp_path, source, "--torch-steps", "1,4")
     assert result.stdout == "3 1\n" * 3
-    assert ["running already" in warning for warning in warnings_in(result.stderr)] == [True]
+    assert ["running already" in warning for warning in warnings_in(result.stderr)] == [1, 0]
+    assert "ends early" in result.stderr
+
+
+def test_the_compiler_sees_no_difference(tmp_path):
+    source = """
+        import torch
+        from torch._dynamo.utils import counters
+        model = torch.nn.Linear(4, 1)
+
+        @torch.compile(backend="eager")
+        def epoch():
+            for batch in torch.utils.data.DataLoader(torch.ones(8, 4)):
+                model(batch).sum().backward()
+
+        epoch()
+        print(counters["stats"], counters["graph_break"].total())
+    """
+    result = record_script(tmp_path, source, "--torch-steps", "3")
+    assert result.stdout == run_script(tmp_path, source).stdout
+    assert (tmp_path / "run/profiler_traces/step_3.json").exists()
 
 
 def test_the_nerfstudio_stand_in(tmp_path):

@@ -70,6 +70,34 @@ def test_a_spike_says_what_the_thread_did(tmp_path, options, cause):
     assert (*gist(spike), spike["cause"]) == ("spike", "forward", "rare", cause)
 
 
+@pytest.mark.parametrize("has_core", [True, False])
+def test_compiling_is_named_even_on_a_busy_machine(tmp_path, has_core):
+    job = Run()
+    stack = "forward /site-packages/torch/_dynamo/convert_frame.py:_compile"
+    train(job, plant=lambda step: step == 90 and job.spend(900, stack, has_core=has_core))
+    (spike,) = found(job, tmp_path)
+    assert (*gist(spike), spike["cause"]) == ("spike", "forward", "forward", "compiling")
+    assert "TORCH_LOGS=recompiles" in spike["advice"]
+
+
+def test_a_report_on_a_framework_with_two_loops(tmp_path):
+    job = Run()
+    job.spend(60_000, "/lib/python3/importlib.py:_find_and_load")
+    for name, steps in (("eval", 20), ("train", 30)):
+        for _ in job.steps(steps, name):
+            for section in ("forward", "backward"):
+                job.timed(section, 10, "/site-packages/trainer.py:fit")
+            job.spend(30, "/site-packages/trainer.py:fit", has_core=False)
+    text = summary(job.save(tmp_path / "run"))
+    assert text.startswith("train: 30 steps")
+    assert "30 steps of train are too few" in text
+    assert (
+        text.count("Waiting for a core") == text.count("Waiting for a core takes 60% of train") == 1
+    )
+    assert "└─ <module>" not in text
+    assert "_find_and_load" not in text
+
+
 def test_a_helper_that_all_steps_use_gives_way_to_its_caller(tmp_path):
     job = Run()
     for step in job.steps(100):

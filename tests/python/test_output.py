@@ -119,7 +119,7 @@ def test_time_between_steps_is_shown():
         with laptime.step("sim", dt=0.01):
             tick(1)
         tick(1.1)
-    assert "1000 steps/s, 10.0x real time, median 1.00 ms, 11.0 ms between" in str(laptime.stats())
+    assert "1000 steps/s, 10.0x real time, median 1.00 ms; 11.0 ms between" in str(laptime.stats())
     assert notes()[1] == (
         "50% of the time from the first step of sim to the last is between steps. "
         "With it: 500 steps/s, 5.00x real time."

@@ -41,6 +41,16 @@ def test_the_one_fast_rank_is_not_blamed(tmp_path):
     assert [finding["rank"] for finding in findings if finding["rank"] == 2] == []
 
 
+def test_ranks_that_wait_in_different_places_have_no_straggler(tmp_path):
+    for rank in range(2):
+        each = Run(rank, 0.01, rank)
+        for _ in each.steps(60):
+            each.timed("backward", 20 - 10 * rank, "wait", BLOCKED)
+            each.spend(10 + 10 * rank, "distributed_c10d.py:broadcast", BLOCKED)
+        each.save(tmp_path)
+    assert "straggler" not in [finding["kind"] for finding in report(tmp_path)["findings"]]
+
+
 def test_even_ranks_have_no_straggler(tmp_path):
     findings = job(tmp_path, 4, lambda rank, step: 0.2 * rank)["findings"]
     assert "straggler" not in [finding["kind"] for finding in findings]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 import threading
 import weakref
@@ -55,8 +56,14 @@ def _is_nested(call: FrameType) -> bool:
     return outer is not None
 
 
+def _note_compiled_optimizer() -> None:
+    _core.note_compiled_optimizer()
+
+
 def _before_update(optimizer: object, args: object, kwargs: object) -> None:
-    if not torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():
+        _note_compiled_optimizer()
+    else:
         call = sys._getframe(1)
         _core.found_optimizer()
         if _core.found_begin("optimizer", _core.WORK_UPDATES) or not _is_nested(call):
@@ -82,10 +89,13 @@ def _watch_optimizers() -> None:
             _core.found_optimizer()
         construct(*args, **kwargs)
 
+    vars(construct_and_tell)["__signature__"] = inspect.signature(construct)
     torch.optim.Optimizer.__init__ = construct_and_tell
 
 
-def _watch_compiled_modules() -> None:
+def _watch_compiled_code() -> None:
+    # The compiler then calls it once, as it traces, and leaves it out of the graph.
+    torch.compiler.assume_constant_result(_note_compiled_optimizer)
     _core.intercept_module_calls(torch._dynamo.eval_frame.OptimizedModule.__call__)
 
 
@@ -98,7 +108,7 @@ def install() -> None:
     loader.__iter__ = _core.loader_hook(loader.__iter__, "data")
     # torch's own global module hooks slow every layer, and make torch.compile warn.
     _core.intercept_module_calls(torch.nn.Module.__call__)
-    after_import("torch._dynamo", _watch_compiled_modules)
+    after_import("torch._dynamo", _watch_compiled_code)
     _watch_optimizers()
     torch.autograd._engine_run_backward = _core.backward_hook(
         torch.autograd._engine_run_backward, "backward", _core.WORK_LEARNS

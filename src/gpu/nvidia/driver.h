@@ -9,16 +9,18 @@
 
 #include "gpu/modes.h"
 
+#define POINTER_TO(function) __typeof__(&function)
+
 struct driver {
-    __typeof__(cuCtxGetCurrent) *current_context;
-    __typeof__(cuCtxGetDevice) *current_device;
-    __typeof__(cuCtxSynchronize) *synchronize;
-    __typeof__(cuStreamIsCapturing) *is_capturing;
-    __typeof__(cuThreadExchangeStreamCaptureMode) *exchange_capture_mode;
-    __typeof__(cuEventCreate) *create_event;
-    __typeof__(cuEventRecord) *record_event;
-    __typeof__(cuEventQuery) *query_event;
-    __typeof__(cuEventElapsedTime) *elapsed_ms;
+    POINTER_TO(cuCtxGetCurrent) current_context;
+    POINTER_TO(cuCtxGetDevice) current_device;
+    POINTER_TO(cuCtxSynchronize) synchronize;
+    POINTER_TO(cuStreamIsCapturing) is_capturing;
+    POINTER_TO(cuThreadExchangeStreamCaptureMode) exchange_capture_mode;
+    POINTER_TO(cuEventCreate) create_event;
+    POINTER_TO(cuEventRecord) record_event;
+    POINTER_TO(cuEventQuery) query_event;
+    POINTER_TO(cuEventElapsedTime) elapsed_ms;
     CUresult (*start_profiler)(void);
     CUresult (*stop_profiler)(void);
 };
