@@ -13,8 +13,8 @@ C_VARIANTS := plain address thread
 BIOME := $(BUILD)/biome/bin/biome
 PYTHON_VERSIONS := 3.10 3.11 3.12 3.13 3.14 3.15
 
-.PHONY: demo test test-c test-python test-core test-gpu test-versions fuzz lint format bench bench-core \
-	bench-versions wheels install clean
+.PHONY: demo test test-c test-python test-core test-gpu test-versions test-aarch64 stress fuzz lint format \
+	bench bench-core bench-versions wheels install clean
 .SECONDARY:
 
 demo: install $(VENV)/has-demo
@@ -42,10 +42,14 @@ on-python-%:
 
 test-c: $(C_VARIANTS:%=test-c-%)
 
+# Takes about 40 minutes.
+stress: install $(VENV)/has-core-test
+	$(BIN)/python -m pytest -s tests/stress
+
 FUZZ_LIMIT ?= -seed=1 -runs=40000
 FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-FUZZED_reader := base profile findings output recording export
-FUZZED_elf := base profile sampler
+FUZZED_reader := base contract profile findings output recording reading export
+FUZZED_elf := base contract profile sampler
 FUZZED_python := $(FUZZED_elf)
 fuzz: $(FUZZERS:%=fuzz-%)
 
@@ -53,7 +57,7 @@ fuzz-%: $(VENV)/pyvenv.cfg
 	@mkdir -p $(BUILD)/fuzz/$*/corpus
 	clang -std=c11 -g -O1 -D_GNU_SOURCE -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION -Iinclude -Isrc \
 		-DLAPTIME_WEB=\"web\" -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-		-o $(BUILD)/fuzz/$*/fuzzer tests/fuzz/$*.c src/agent/frame_walk.c \
+		-o $(BUILD)/fuzz/$*/fuzzer tests/fuzz/$*.c \
 		$(foreach part,$(FUZZED_$*),src/$(part)/*.c) -lz -lm
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/make_seeds.py $* $(BUILD)/fuzz/$*/corpus
 	cd $(BUILD)/fuzz/$* && ./fuzzer $(FUZZ_LIMIT) -max_len=16384 -timeout=20 -verbosity=0 \
@@ -70,6 +74,13 @@ $(BUILD)/c-%/build.ninja: $(VENV)/has-build $(BUILD)/has-cmocka
 test-c-%: $(BUILD)/c-%/build.ninja
 	cmake --build $(<D)
 	ctest --test-dir $(<D) --output-on-failure --parallel 2
+
+test-aarch64: $(VENV)/has-build $(BUILD)/has-aarch64
+	cmake -S . -B $(BUILD)/c-aarch64 -G Ninja --log-level=WARNING -DLAPTIME_DEVELOPER=ON \
+		--toolchain cmake/aarch64.cmake -DSYSROOT=$(abspath $(BUILD))/aarch64 \
+		-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON
+	cmake --build $(BUILD)/c-aarch64
+	ctest --test-dir $(BUILD)/c-aarch64 --output-on-failure --parallel 2
 
 lint: install $(VENV)/has-lint $(BIOME) $(BUILD)/c-plain/build.ninja
 	ruff check
@@ -121,6 +132,10 @@ $(VENV)/pyvenv.cfg:
 
 $(BUILD)/has-cmocka:
 	scripts/install-cmocka $(BUILD)/cmocka
+	@touch $@
+
+$(BUILD)/has-aarch64:
+	scripts/install-aarch64 $(abspath $(BUILD))/aarch64
 	@touch $@
 
 $(BIOME):

@@ -1,4 +1,5 @@
-# Each part is a directory, and may use only the parts named after it.
+# Each part is a directory, and may use only the parts named after it, and what those may.
+# tests/integration/test_structure.py holds the includes to that.
 function(laptime_part name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.c)
   add_library(laptime_${name} STATIC ${sources})
@@ -9,22 +10,22 @@ function(laptime_part name)
 endfunction()
 
 laptime_part(base Threads::Threads m)
-laptime_part(probe laptime_base)
-laptime_part(profile laptime_base)
+laptime_part(contract laptime_base)
+laptime_part(probe laptime_contract)
+laptime_part(profile laptime_contract)
 laptime_part(findings laptime_profile)
 laptime_part(output laptime_findings)
-laptime_part(gpu laptime_probe laptime_profile ${CMAKE_DL_LIBS})
+laptime_part(gpu laptime_probe ${CMAKE_DL_LIBS})
 laptime_part(library laptime_gpu laptime_output ${CMAKE_DL_LIBS})
 laptime_part(recording laptime_profile ZLIB::ZLIB)
-laptime_part(export laptime_recording laptime_output)
+laptime_part(reading laptime_recording)
+laptime_part(export laptime_reading laptime_output)
 laptime_part(sampler laptime_profile ${CMAKE_DL_LIBS})
 laptime_part(recorder laptime_recording laptime_sampler)
 
-# The agent and the sampler walk Python's frames with the same code.
-target_sources(laptime_sampler PRIVATE agent/frame_walk.c)
 file(GLOB agent_sources CONFIGURE_DEPENDS agent/*.c)
 add_library(laptime-agent MODULE ${agent_sources})
-target_link_libraries(laptime-agent PRIVATE laptime_base ${CMAKE_DL_LIBS})
+target_link_libraries(laptime-agent PRIVATE laptime_contract ${CMAKE_DL_LIBS})
 # Bound at once, since a signal handler must not enter the loader.
 target_link_options(laptime-agent PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--as-needed
   LINKER:-soname,liblaptime-agent.so)

@@ -107,11 +107,12 @@ class Run:
             self.spend(ms, *arguments, **options)
 
     def steps(self, numbers, name="train"):
+        outer = self._step
         for number in range(numbers) if isinstance(numbers, int) else numbers:
             self._step = number
             with self.section(name, kind=1):
                 yield number
-            self._step = NO_STEP
+            self._step = outer
 
     def kill(self, step, name):
         self.end = varints(2, 0, 9) + _signed(step) + _text(_text(name))

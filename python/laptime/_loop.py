@@ -79,7 +79,10 @@ class _Loop:
 
 def _starts_for_statement(frame: FrameType) -> bool:
     """Not in a generator, which may be left suspended inside its `for`."""
-    from opcode import opmap
+    try:
+        from opcode import opmap
+    except ImportError:  # the interpreter is shutting down
+        return False
 
     operations = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 16 : 2]
     real = [code for code in operations if code not in (0, opmap["EXTENDED_ARG"])]

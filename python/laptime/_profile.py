@@ -60,8 +60,13 @@ class Profile:
         self._recording = recording
 
     def __del__(self) -> None:
-        if self._imported:
-            self._imported.close()
+        if imported := vars(self).get("_imported"):
+            imported.close()
+
+    def __deepcopy__(self, memo: object = None) -> Profile:
+        return self  # it never changes
+
+    __copy__ = __deepcopy__
 
     def __str__(self) -> str:
         return self._totals.summary(1).rstrip("\n")

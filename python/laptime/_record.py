@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 _MISUSE = {"invalid": ValueError, "exists": FileExistsError, "busy": RuntimeError}
 
 
+def _warn(text: str) -> None:
+    _core.warn(text.encode(errors="backslashreplace").decode())
+
+
 def share_address() -> None:
     """Children find the recorder by variables that C sets, unseen by os.environ."""
     for name, value in _core.recorder_variables().items():
@@ -45,7 +49,10 @@ class Recording:
             _calls.request(self._outer_calls)
             _gpu.request(self._outer_gpu)
             if self.path and not self._quiet:
-                print(load(self.path), file=sys.stderr)
+                try:
+                    print(load(self.path), file=sys.stderr)
+                except (OSError, ValueError) as error:
+                    _warn(f"there is no report: {error}")
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +72,7 @@ def record(
     calls: bool | str = False,
     gpu: str | None = None,
     gpu_steps: str | None = None,
-    torch_steps: str | None = None,
+    torch_steps: str | int | None = None,
     loop: str | None = None,
     quiet: bool = True,
 ) -> Recording:
@@ -96,12 +103,13 @@ def record(
     if outcome in _MISUSE:
         raise _MISUSE[outcome](text.replace("overwrite it", "pass overwrite=True"))
     if outcome == "failed":
-        _core.warn(f"not recording: {text.encode(errors='backslashreplace').decode()}")
+        _warn(f"not recording: {text}")
     share_address()
     if outcome != "started":
         return Recording(None, quiet, None)
     recording = Recording(text, quiet, _calls.requested())
     _calls.request(f"{steps}:{loop or ''}" if calls else None)
+    torch_steps = None if torch_steps is None else str(torch_steps)
     if gpu or gpu_steps or torch_steps:
         traces = os.path.join(text, "profiler_traces")
         _gpu.request([gpu, gpu_steps and f"{gpu_steps}:{loop or ''}", torch_steps, loop, traces])

@@ -73,7 +73,7 @@ class Trace:
     def _stop(self) -> None:
         global _running
         _running, profiler, self._profiler = None, self._profiler, None
-        self.was_void = not _core.end_trace()
+        self.was_void |= not _core.end_trace()
         profiler.stop()
         if not self.was_void:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
@@ -117,6 +117,7 @@ class _Steps:
         self._thread = 0
         self._trace: Trace | None = None
         self._number = 0
+        self._first_numbers: dict[int, int] = {}  # by loop
         self._pid = os.getpid()
 
     def _start(self, number: int) -> None:
@@ -135,10 +136,21 @@ class _Steps:
             if not trace.was_void:
                 del self.wanted[self._number]
 
+    def _give_way_to_inner(self, steps: list[tuple[int, int, bool]]) -> None:
+        """An epoch's loop looks like an innermost one until its first batch."""
+        first = (self._loop, self._first_numbers.get(self._loop))
+        if self._trace and steps[0][2] and any(step[:2] == first for step in steps[1:]):
+            self._trace.was_void = True
+            self.stop()
+            self._loop = 0
+
     def hear(self, steps: list[tuple[int, int, bool]]) -> None:
         """Each open step, the innermost first: its loop, its number, and if it has the name."""
         if self._pid != os.getpid() or self._thread not in (0, threading.get_ident()):
             return
+        if steps:
+            self._first_numbers.setdefault(steps[0][0], steps[0][1])
+            self._give_way_to_inner(steps)
         if not self._loop and steps and steps[0][2] and steps[0][1] in self.wanted:
             self._loop, self._thread = steps[0][0], threading.get_ident()
         number = next((number for loop, number, _ in steps if loop == self._loop), None)

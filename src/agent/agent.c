@@ -1,4 +1,4 @@
-#include "agent/agent.h"
+#include "contract/agent.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "agent/timers.h"
 #include "base/channel.h"
 #include "base/environment.h"
 
@@ -19,15 +20,10 @@ static int rank;
 static int launcher;
 
 static pid_t hand_over(struct message message, int descriptor) {
-    int connection = channel_connect(address);
-    pid_t recorder = connection >= 0 ? channel_peer(connection) : -1;
-    if (connection >= 0) {
-        message.parent_pid = getppid();
-        message.rank = rank;
-        message.launcher = launcher;
-        channel_send(connection, message, descriptor);
-        close(connection);
-    }
+    message.parent_pid = getppid();
+    message.rank = rank;
+    message.launcher = launcher;
+    pid_t recorder = channel_tell(address, message, descriptor);
     if (descriptor >= 0) {
         close(descriptor);
     }

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
+#include "agent/timers.h"
 
 enum { PAGE = 4096, PAGES_REMEMBERED = 32, LARGEST_STACK = 256 << 20, KERNEL_SIGSET_SIZE = 8 };
 

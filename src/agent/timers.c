@@ -14,11 +14,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
-#include "agent/safe_kernel.h"
-#include "base/array.h"
+#include "agent/timers.h"
+#include "base/hash_index.h"
 #include "base/shared_memory.h"
 #include "base/ticks.h"
+#include "contract/safe_kernel.h"
 
 /* It is ignored by default, so one that is pending at an exec does no harm. */
 #define CAPTURE_SIGNAL SIGURG
@@ -185,6 +185,8 @@ int timers_start(void) {
             }
         }
         time_own_thread(true);
+    } else {
+        munmap(area, sizeof *area);
     }
     return memory.descriptor;
 }

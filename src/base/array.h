@@ -1,4 +1,4 @@
-/* Growable arrays and a string hash.
+/* Growable arrays.
  *
  * Ownership: the array owns `items`; release it with free().
  * Threading: none of its own.
@@ -40,6 +40,18 @@
     for (__typeof__(*(array).items) *item = (array).items;                                         \
          (item) && (item) < (array).items + (array).count; (item)++)
 
+/* Keeps the items for which the condition holds, in their order. It is asked once for each. */
+#define ARRAY_KEEP(item, array, condition)                                                         \
+    do {                                                                                           \
+        size_t item##_kept = 0;                                                                    \
+        ARRAY_EACH (item, array) {                                                                 \
+            if (condition) {                                                                       \
+                (array).items[item##_kept++] = *(item);                                            \
+            }                                                                                      \
+        }                                                                                          \
+        (array).count = item##_kept;                                                               \
+    } while (0)
+
 /* `items` is the address of the array's pointer. */
 bool array_reserve(void *items, size_t *capacity, size_t wanted, size_t item_size);
 bool array_extend(void *items, size_t *count, size_t *capacity, size_t wanted, size_t item_size);
@@ -70,15 +82,5 @@ static inline int compare_falling(double a, double b) { return (a < b) - (a > b)
     ((__typeof__(*(array).items) *)array_floor((array).items, (array).count,                       \
                                                sizeof *(array).items, key))
 void *array_floor(void *items, size_t count, size_t item_size, uint64_t key);
-
-static inline uint64_t hash_mix(uint64_t value) { return (value * 0x9E3779B97F4A7C15ULL) >> 32; }
-
-static inline uint64_t hash_bytes(const char *bytes, size_t length) {
-    uint64_t hash = 0xCBF29CE484222325ULL; /* FNV-1a */
-    for (size_t i = 0; i < length; i++) {
-        hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001B3ULL;
-    }
-    return hash_mix(hash);
-}
 
 #endif

@@ -10,6 +10,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "base/compiler.h"
 
@@ -29,6 +30,10 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 
 bool starts_with(const char *text, const char *start);
 bool ends_with(const char *text, const char *ending);
+
+/* Each line of the text runs from `line` up to `end`, its newline. */
+#define EACH_LINE(line, end, text)                                                                 \
+    for (const char *line = (text), *end; ((end) = strchr(line, '\n')); (line) = (end) + 1)
 
 /* Never NULL. */
 const char *buffer_text(const struct buffer *buffer);

@@ -76,6 +76,19 @@ bool channel_send(int connection, struct message message, int attached) {
     return sendmsg(connection, &packet, MSG_NOSIGNAL) == sizeof message;
 }
 
+pid_t channel_tell(const char *address, struct message message, int attached) {
+    int connection = channel_connect(address);
+    if (connection < 0) {
+        return -1;
+    }
+    pid_t peer = channel_peer(connection);
+    peer = channel_send(connection, message, attached) ? peer : -1;
+    int error = errno;
+    close(connection);
+    errno = error;
+    return peer;
+}
+
 bool channel_receive(int connection, struct message *message, int *attached) {
     struct iovec body = {message, sizeof *message};
     union one_descriptor control = {0};

@@ -43,6 +43,10 @@ pid_t channel_peer(int connection);
 
 /* `attached` is a descriptor to pass, or -1. */
 bool channel_send(int connection, struct message message, int attached);
+
+/* Connects, sends and hangs up. Gives the process that it reached, or -1. */
+pid_t channel_tell(const char *address, struct message message, int attached);
+
 bool channel_receive(int connection, struct message *message, int *attached);
 
 #endif

@@ -32,6 +32,16 @@ static inline uint32_t index_next(const struct hash_index *index, uint32_t hash,
 #define INDEX_EACH(item, index, hash)                                                              \
     for (uint32_t item##_probes = 0, item; (item = index_next(index, hash, &item##_probes)) != 0;)
 
+static inline uint64_t hash_mix(uint64_t value) { return (value * 0x9E3779B97F4A7C15ULL) >> 32; }
+
+static inline uint64_t hash_bytes(const char *bytes, size_t length) {
+    uint64_t hash = 0xCBF29CE484222325ULL; /* FNV-1a */
+    for (size_t i = 0; i < length; i++) {
+        hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001B3ULL;
+    }
+    return hash_mix(hash);
+}
+
 static inline uint32_t hash_pair(uint64_t first, uint64_t second) {
     return (uint32_t)hash_mix(first ^ first >> 29 ^ second * 0xC2B2AE3D27D4EB4FULL);
 }

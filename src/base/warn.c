@@ -35,17 +35,10 @@ void write_to_stderr(const char *bytes, size_t length) {
     errno = jobs_errno;
 }
 
-void warn_once(atomic_bool *warned, const char *format, ...) {
-    if (LOAD(*warned) || atomic_exchange(warned, true)) {
-        return;
-    }
+void warn_with(const char *format, va_list arguments) {
     int jobs_errno = errno;
     char message[MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-
     struct buffer line = {0};
     buffer_add_text(&line, "laptime: ");
     unicode_add_printable(&line, message, strlen(message));
@@ -54,4 +47,20 @@ void warn_once(atomic_bool *warned, const char *format, ...) {
     write_to_stderr(text, strlen(text));
     buffer_free(&line);
     errno = jobs_errno;
+}
+
+void warn_user(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    warn_with(format, arguments);
+    va_end(arguments);
+}
+
+void warn_once(atomic_bool *warned, const char *format, ...) {
+    if (!LOAD(*warned) && !atomic_exchange(warned, true)) {
+        va_list arguments;
+        va_start(arguments, format);
+        warn_with(format, arguments);
+        va_end(arguments);
+    }
 }

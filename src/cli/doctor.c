@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/safe_kernel.h"
 #include "base/channel.h"
 #include "base/environment.h"
 #include "base/proc.h"
@@ -15,6 +14,7 @@
 #include "base/ticks.h"
 #include "cli/options.h"
 #include "cli/python.h"
+#include "contract/safe_kernel.h"
 #include "laptime.h"
 #include "recorder/run_directory.h"
 #include "sampler/memory.h"

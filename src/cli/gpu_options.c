@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpu/variables.h"
-#include "recording/selection.h"
+#include "contract/gpu_variables.h"
+#include "reading/selection.h"
 
 static bool is_mode(const struct gpu_options *options, const char *name) {
     return options->mode && strcmp(options->mode, name) == 0;

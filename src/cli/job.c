@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
 #include "base/channel.h"
 #include "base/proc.h"
 #include "cli/python.h"
 #include "cli/supervisor.h"
-#include "profile/call_area.h"
+#include "contract/agent.h"
+#include "contract/call_area.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 

@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
 #include "base/channel.h"
 #include "base/proc.h"
 #include "base/ticks.h"
@@ -19,6 +18,7 @@
 #include "cli/job.h"
 #include "cli/runs.h"
 #include "cli/supervisor.h"
+#include "contract/agent.h"
 
 enum { GRACE_MS = 5000, POLL_MS = 10 };
 
@@ -93,7 +93,7 @@ static _Noreturn void become_recorder(struct record_plan *plan, int gate) {
     shutdown(control, SHUT_WR);
     for (struct message message; recv(control, &message, sizeof message, 0) > 0;) {
     }
-    remove_segments(plan->recorder.directory);
+    remove_segments(plan->recorder.directory, "");
     _exit(rmdir(plan->recorder.directory) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 

@@ -8,24 +8,17 @@
 
 #include "base/warn.h"
 
-static void complain_with(const char *format, va_list arguments) {
-    char message[900];
-    (void)vsnprintf(message, sizeof message, format, arguments);
-    atomic_bool warned = false;
-    warn_once(&warned, "%s", message);
-}
-
 void complain(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    complain_with(format, arguments);
+    warn_with(format, arguments);
     va_end(arguments);
 }
 
 void fail_usage(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    complain_with(format, arguments);
+    warn_with(format, arguments);
     va_end(arguments);
     exit(EXIT_USAGE);
 }

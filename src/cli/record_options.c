@@ -6,10 +6,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "agent/agent.h"
 #include "base/channel.h"
 #include "base/ticks.h"
-#include "recording/selection.h"
+#include "contract/agent.h"
+#include "reading/selection.h"
 #include "sampler/perf.h"
 
 enum {

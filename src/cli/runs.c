@@ -202,7 +202,7 @@ void complain_of_gaps(const struct recording *recording) {
 }
 
 void complain_by_line(const struct buffer *lines) {
-    for (const char *at = buffer_text(lines), *end; (end = strchr(at, '\n')); at = end + 1) {
+    EACH_LINE (at, end, buffer_text(lines)) {
         complain("%.*s", (int)(end - at), at);
     }
 }

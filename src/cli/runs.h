@@ -7,7 +7,7 @@
 #define LAPTIME_CLI_RUNS_H
 
 #include "export/export.h"
-#include "recording/load.h"
+#include "reading/load.h"
 
 /* Four entries of a table of options, whose values selection_from takes. */
 #define SELECTION_OPTIONS                                                                          \

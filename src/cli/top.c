@@ -121,7 +121,7 @@ static bool draw(const struct screen *screen, bool in_place) {
              size.ws_row > 0 ? size.ws_row - 1U : PLAIN_HEIGHT);
     struct buffer text = {0};
     buffer_add_text(&text, in_place ? "\033[H" : "");
-    for (const char *at = buffer_text(&page), *end; (end = strchr(at, '\n')); at = end + 1) {
+    EACH_LINE (at, end, buffer_text(&page)) {
         buffer_printf(&text, "%.*s%s\n", (int)(end - at), at, in_place ? "\033[K" : "");
     }
     buffer_add_text(&text, in_place ? "\033[J" : (screen->is_terminal ? "" : "\n"));

@@ -1,5 +1,6 @@
 /* --calls: one counter for the whole process, which the recorder reads. */
 #include "cpython/calls.h"
+#include "cpython/step_watch.h"
 
 #include "base/channel.h"
 #include "base/environment.h"
@@ -20,14 +21,10 @@ static struct {
 
 static bool hand_over(void) {
     const char *address = getenv(ADDRESS_VARIABLE);
-    int connection = address && counter_open(&counter, true) ? channel_connect(address) : -1;
     struct message message = {
         .kind = MESSAGE_CALLS, .parent_pid = getppid(), .rank = environment_rank()};
-    bool sent = connection >= 0 && channel_send(connection, message, counter.memory.descriptor);
-    if (connection >= 0) {
-        close(connection);
-    }
-    return sent;
+    return address && counter_open(&counter, true) &&
+           channel_tell(address, message, counter.memory.descriptor) >= 0;
 }
 
 static void start(void) {

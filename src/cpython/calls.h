@@ -15,7 +15,7 @@
 #include "base/hash_index.h"
 #include "base/shared_memory.h"
 #include "base/ticks.h"
-#include "profile/call_area.h"
+#include "contract/call_area.h"
 
 /* What was called: a code object, or a built-in's method definition. */
 typedef const void *call_key;
@@ -105,24 +105,6 @@ void counter_unhook(struct counter *counter, PyObject *owner);
 
 /* While other threads go on counting. From 3.12 a hook is for all threads, so this one does too. */
 void counter_unhook_own_thread(struct counter *counter, PyObject *owner);
-
-/* call_recording.c: after a step begins or ends. */
-extern HIDDEN bool steps_are_watched;
-void follow_watched_steps(void);
-
-/* gpu.c */
-enum { DEEPEST_WATCHED_LOOPS = 16 };
-extern HIDDEN bool steps_have_listener;
-void tell_step_listener(void);
-
-ALWAYS_INLINE void note_step_changed(void) {
-    if (UNLIKELY(steps_are_watched)) {
-        follow_watched_steps();
-    }
-    if (UNLIKELY(steps_have_listener)) {
-        tell_step_listener();
-    }
-}
 
 ALWAYS_INLINE size_t child_hash(call_key key, uint32_t parent) {
     return (size_t)hash_mix((uintptr_t)key + ((uint64_t)parent << 20) + parent);

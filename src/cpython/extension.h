@@ -53,6 +53,10 @@ bool parse_loop_options(PyObject *name, PyObject *start, PyObject *dt,
 /* TypeError unless it is a str. */
 const lap_name *name_of(PyObject *text);
 
+/* If the exception that is set asks the job to stop, as SystemExit does, clears it and raises it
+ * again in the job's next line of Python. */
+bool put_off_interrupt(void);
+
 /* Runs the hook that waits for the first step, once. */
 bool note_step_begins(void);
 

@@ -8,7 +8,7 @@ typedef struct {
 } Feed;
 
 void note_first_found_step(void) {
-    if (!note_step_begins()) {
+    if (!note_step_begins() && !put_off_interrupt()) {
         PyErr_WriteUnraisable(NULL);
     }
 }

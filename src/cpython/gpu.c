@@ -1,6 +1,6 @@
 /* What --torch-steps and record(gpu=...) need: hearing of steps, and handing in a trace's events.
  */
-#include "cpython/calls.h"
+#include "cpython/step_watch.h"
 
 bool steps_have_listener;
 
@@ -31,10 +31,7 @@ void tell_step_listener(void) {
     }
     PyObject *function = Py_NewRef(listener);
     PyObject *result = list ? PyObject_CallOneArg(function, list) : NULL;
-    if (!result && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-        PyErr_Clear();
-        PyErr_SetInterrupt();
-    } else if (!result) {
+    if (!result && !put_off_interrupt()) {
         PyErr_WriteUnraisable(function);
     }
     Py_XDECREF(result);

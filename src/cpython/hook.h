@@ -6,7 +6,7 @@
 #ifndef LAPTIME_CPYTHON_HOOK_H
 #define LAPTIME_CPYTHON_HOOK_H
 
-#include "cpython/calls.h"
+#include "cpython/step_watch.h"
 #include "cpython/tasks.h"
 
 typedef struct {

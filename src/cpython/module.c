@@ -58,8 +58,7 @@ static PyObject *warn(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "s", &message)) {
         return NULL;
     }
-    atomic_bool warned = false;
-    warn_once(&warned, "%s", message);
+    warn_user("%s", message);
     Py_RETURN_NONE;
 }
 

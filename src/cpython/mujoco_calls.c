@@ -42,6 +42,7 @@ static void learn_phases(PyObject *data) {
     for (Py_ssize_t i = 0; i < count && learn_phase(PyList_GET_ITEM(list, i), (size_t)i); i++) {
         engine.phase_count = (size_t)i + 1;
     }
+    put_off_interrupt();
     PyErr_Clear();
     Py_XDECREF(layout);
     Py_DECREF(describe);

@@ -1,5 +1,5 @@
 /* One pass of laptime.loop over its iterable: the iterator that a `for` statement drives. */
-#include "cpython/calls.h"
+#include "cpython/step_watch.h"
 #include "cpython/tasks.h"
 
 typedef struct {

@@ -1,8 +1,8 @@
 /* The C side of laptime.record. */
 #include "cpython/extension.h"
 
-#include "agent/agent.h"
 #include "base/channel.h"
+#include "contract/agent.h"
 
 enum { MOST_WORDS = 32 };
 
@@ -28,10 +28,17 @@ static PyObject *start_recording(PyObject *Py_UNUSED(module), PyObject *const *a
     return result;
 }
 
+/* Only for the wait, since the environment changes before it and after. */
+static void *share_gil(void *state) {
+    if (state) {
+        PyEval_RestoreThread(state);
+        return NULL;
+    }
+    return PyEval_SaveThread();
+}
+
 static PyObject *stop_recording(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    PyThreadState *state = PyEval_SaveThread();
-    probe.recording_stop(-1);
-    PyEval_RestoreThread(state);
+    probe.recording_stop(-1, share_gil);
     Py_RETURN_NONE;
 }
 

@@ -1,10 +1,12 @@
 /* laptime.step, and the hook that waits for the process's first step. */
-#include "cpython/calls.h"
+#include "cpython/step_watch.h"
 #include "cpython/tasks.h"
 
 typedef struct {
     PyObject_HEAD
     struct loop_options options;
+    struct ticket latest;
+    const void *block; /* that entered it then */
 } Step;
 
 static PyTypeObject step_type;
@@ -40,6 +42,7 @@ static PyObject *step_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     Step *step = PyObject_New(Step, &step_type);
     if (step) {
         step->options = options;
+        step->block = NULL;
     }
     return (PyObject *)step;
 }
@@ -48,15 +51,19 @@ static PyObject *step_enter(Step *self, PyObject *Py_UNUSED(nothing)) {
     if (!note_step_begins()) {
         return NULL;
     }
-    follow_task();
-    probe.step_block_begin(&self->options);
+    self->block = running_block(follow_task());
+    self->latest = probe.step_block_begin(&self->options);
     note_step_changed();
     Py_RETURN_NONE;
 }
 
 static PyObject *step_exit(Step *self, PyObject *const *args, Py_ssize_t count) {
-    follow_task();
-    probe.step_block_end(self->options.name, !exits_closing_generator(args, count));
+    const PyThreadState *state = follow_task();
+    if (LIKELY(!exits_closing_generator(args, count))) {
+        probe.step_block_end(self->options.name);
+    } else if (self->block && self->block == running_block(state)) {
+        probe.step_block_abandon(self->latest);
+    }
     note_step_changed();
     Py_RETURN_NONE;
 }

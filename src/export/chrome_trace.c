@@ -19,12 +19,15 @@ static uint64_t tid_of(const struct track *track) {
 static void begin_event(struct timeline *timeline, const struct track *track, char phase,
                         const char *name, size_t length) {
     struct export *export = timeline->export;
-    uint64_t host = (uint64_t)(track->owner.stream - export->recording->streams.items) % 512;
-    buffer_printf(
-        &export->out, "%s{\"ph\":\"%c\",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64 ",\"name\":",
-        export->bytes + export->out.length > 1 ? ",\n" : "\n", phase,
-        host << ID_BITS | (track->owner.process ? track->owner.process->record.info.pid : 0),
-        tid_of(track));
+    /* Viewers take 31 bits. Past that many hosts, the ids are made up instead. */
+    uint64_t host = (uint64_t)(track->owner.stream - export->recording->streams.items);
+    const struct recorded_process *process = track->owner.process;
+    uint64_t pid = export->recording->streams.count <= 1 << (31 - ID_BITS)
+                       ? host << ID_BITS | (process ? process->record.info.pid : 0)
+                       : host << 16 | (process ? process->id & UINT16_MAX : 0);
+    buffer_printf(&export->out,
+                  "%s{\"ph\":\"%c\",\"pid\":%" PRIu64 ",\"tid\":%" PRIu64 ",\"name\":",
+                  export->bytes + export->out.length > 1 ? ",\n" : "\n", phase, pid, tid_of(track));
     add_json_string(&export->out, name, length);
 }
 

@@ -151,9 +151,10 @@ void write_call_graph(struct export *export) {
     }
     int source = open_scratch_file();
     int picture = open_scratch_file();
-    const char *kind = ends_with(export->path, ".png")
+    const char *ending = strrchr(export->path, '.') ? strrchr(export->path, '.') : "";
+    const char *kind = strcasecmp(ending, ".png") == 0
                            ? "-Tpng"
-                           : (ends_with(export->path, ".pdf") ? "-Tpdf" : "-Tsvg");
+                           : (strcasecmp(ending, ".pdf") == 0 ? "-Tpdf" : "-Tsvg");
     int error = pwrite(source, out->bytes, out->length, 0) == (ssize_t)out->length
                     ? draw(source, picture, kind)
                     : ENOSPC;

@@ -9,7 +9,7 @@
 #include <zlib.h>
 
 #include "output/units.h"
-#include "recording/load.h"
+#include "reading/load.h"
 
 enum { FLUSH_AT = 64 << 10 };
 
@@ -74,7 +74,7 @@ bool export_write(struct export *export, export_writer *writer, const char *path
     }
     export->error = export->file < 0 ? errno : 0;
     if (export->file >= 0) {
-        write_all(export, writer, writer == write_pprof || ends_with(path, ".gz"));
+        write_all(export, writer, export->is_packed || ends_with(path, ".gz"));
         bool is_whole = !export->error && export->recording->error.length == 0;
         bool done = close(export->file) == 0 && is_whole &&
                     (is_special || rename(buffer_text(&draft), target ? target : path) == 0);
@@ -125,6 +125,7 @@ static bool is_own_input(const struct recording *recording, const char *path) {
 bool export_to(struct export *export, const struct export_format *format, const char *path) {
     struct recording *recording = export->recording;
     export->path = path;
+    export->is_packed = format->traits & IS_PACKED;
     if (is_own_input(recording, path)) {
         buffer_printf(&recording->error, "%s is part of the recording", path);
     } else if (format->shows == SHOWS_ALL && export->selection.step != ANY) {

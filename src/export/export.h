@@ -10,7 +10,7 @@
 #include "findings/comparison.h"
 #include "findings/findings.h"
 #include "profile/time_tree.h"
-#include "recording/sample_reading.h"
+#include "reading/sample_reading.h"
 
 enum line_style { LINE_SAMPLED, LINE_FIRST, LINE_NONE };
 
@@ -37,6 +37,7 @@ struct export {
     struct loop_choice loop; /* empty unless one was named */
     bool drops_classes;      /* from the names of methods */
     const char *path;
+    bool is_packed; /* whatever its name */
     int file;
     struct gzFile_s *packer; /* or NULL */
     int error;
@@ -72,6 +73,7 @@ struct export_format {
     enum line_style lines;
     enum { SHOWS_PATHS, SHOWS_EDGES, SHOWS_TIMES, SHOWS_ALL } shows;
     uint64_t viewer_limit; /* in bytes, or 0 */
+    enum { IS_PLAIN = 0, IS_TABLE = 1, NEEDS_TIMES = 2, IS_PACKED = 4 } traits;
 };
 
 /* formats.c: by its name or, if that is NULL, by the file's. NULL, with the choices in `error`. */

@@ -6,18 +6,20 @@
 enum { MB = 1000000 };
 
 static const struct export_format formats[] = {
-    {" pstats prof ", " .prof .pstats ", write_pstats, LINE_FIRST, SHOWS_EDGES, 0},
-    {" dot ", " .dot .gv ", write_dot, LINE_FIRST, SHOWS_EDGES, 0},
-    {" callgraph ", " .png ", write_call_graph, LINE_FIRST, SHOWS_EDGES, 0},
-    {" speedscope ", " speedscope.json ", write_speedscope, LINE_FIRST, SHOWS_TIMES, 128 << 20},
+    {" pstats prof ", " .prof .pstats ", write_pstats, LINE_FIRST, SHOWS_EDGES, 0, IS_PLAIN},
+    {" dot ", " .dot .gv ", write_dot, LINE_FIRST, SHOWS_EDGES, 0, IS_PLAIN},
+    {" callgraph ", " .png ", write_call_graph, LINE_FIRST, SHOWS_EDGES, 0, IS_PLAIN},
+    {" speedscope ", " speedscope.json ", write_speedscope, LINE_FIRST, SHOWS_TIMES, 128 << 20,
+     IS_PLAIN},
     {" chrometrace chrome trace perfetto ", " trace.json ", write_chrome_trace, LINE_FIRST,
-     SHOWS_TIMES, 256 * MB},
-    {" flamegraph svg ", " .svg ", write_flame_graph, LINE_FIRST, SHOWS_PATHS, 30 * MB},
-    {" folded collapsed raw ", " .folded .collapsed ", write_folded, LINE_SAMPLED, SHOWS_PATHS, 0},
-    {" pprof ", " .pb .pprof ", write_pprof, LINE_SAMPLED, SHOWS_PATHS, 500 * MB},
-    {" csv ", " .csv ", write_step_csv, LINE_NONE, SHOWS_TIMES, 0},
-    {" markdown md ", " .md ", write_markdown, LINE_NONE, SHOWS_EDGES, 0},
-    {" html page ", " .html .htm ", write_page, LINE_NONE, SHOWS_ALL, 0},
+     SHOWS_TIMES, 256 * MB, NEEDS_TIMES},
+    {" flamegraph svg ", " .svg ", write_flame_graph, LINE_FIRST, SHOWS_PATHS, 30 * MB, IS_PLAIN},
+    {" folded collapsed raw ", " .folded .collapsed ", write_folded, LINE_SAMPLED, SHOWS_PATHS, 0,
+     IS_PLAIN},
+    {" pprof ", " .pb .pprof ", write_pprof, LINE_SAMPLED, SHOWS_PATHS, 500 * MB, IS_PACKED},
+    {" csv ", " .csv ", write_step_csv, LINE_NONE, SHOWS_TIMES, 0, IS_TABLE},
+    {" markdown md ", " .md ", write_markdown, LINE_NONE, SHOWS_EDGES, 0, IS_TABLE},
+    {" html page ", " .html .htm ", write_page, LINE_NONE, SHOWS_ALL, 0, IS_PLAIN},
 };
 
 /* Whether one of the words is the text's last `length` bytes, or with `is_whole` all of them. */
@@ -41,7 +43,8 @@ const struct export_format *find_format(const char *name, const char *path, stru
             return format;
         }
     }
-    if (!name && ends_with(path, ".gz") && !memchr(path, '.', length)) {
+    const char *file = strrchr(path, '/') ? strrchr(path, '/') : path;
+    if (!name && ends_with(path, ".gz") && strchr(file, '.') == path + length) {
         return find_format("chrometrace", path, error);
     }
     buffer_printf(error,

@@ -22,7 +22,7 @@ void page_add_number(struct buffer *out, double value) {
 
 /* A file on disk may not import others, so the modules become one. */
 static void add_modules(struct buffer *out) {
-    for (const char *line = page_modules, *end; (end = strchr(line, '\n')); line = end + 1) {
+    EACH_LINE (line, end, page_modules) {
         if (!starts_with(line, "import ")) {
             line += starts_with(line, "export ") ? strlen("export ") : 0;
             buffer_add(out, line, (size_t)(end + 1 - line));

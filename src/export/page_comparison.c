@@ -5,7 +5,15 @@
 
 enum { MOST_STACKS = 20000 };
 
-/* Each is a frame and its own time on each side; each frame is its parent and its name. */
+static void add_change(struct buffer *out, uint32_t frame, const double seconds[SIDES]) {
+    json_comma(out);
+    buffer_printf(out, "[%u", frame);
+    page_add_number(out, seconds[BEFORE] * 1e6);
+    page_add_number(out, seconds[AFTER] * 1e6);
+    buffer_add_text(out, "]");
+}
+
+/* Each frame is its parent and its name. The last stands for the stacks that have no room. */
 static void add_stacks(struct buffer *out, const struct difference *difference) {
     const struct stacks *names = &difference->names;
     const change_list *changes =
@@ -16,7 +24,7 @@ static void add_stacks(struct buffer *out, const struct difference *difference) 
         buffer_printf(out, ",[%u,%u]", stacks_frame(names, frame)->parent,
                       stacks_frame(names, frame)->symbol);
     }
-    buffer_add_text(out, "]");
+    buffer_printf(out, ",[0,%zu]]", names->symbols.count + 1);
     page_open(out, "names", "[null");
     for (uint32_t symbol = 1; symbol <= names->symbols.count; symbol++) {
         struct buffer label = {0};
@@ -25,14 +33,18 @@ static void add_stacks(struct buffer *out, const struct difference *difference) 
         add_json_string(out, buffer_text(&label), label.length);
         buffer_free_scratch(&label, out);
     }
-    buffer_add_text(out, "]");
+    buffer_add_text(out, ",\"[other]\"]");
     page_open(out, "changes", "[");
     for (size_t i = 0; i < MIN_OF(changes->count, MOST_STACKS); i++) {
-        json_comma(out);
-        buffer_printf(out, "[%u", changes->items[i].frame);
-        page_add_number(out, changes->items[i].seconds[BEFORE] * 1e6);
-        page_add_number(out, changes->items[i].seconds[AFTER] * 1e6);
-        buffer_add_text(out, "]");
+        add_change(out, changes->items[i].frame, changes->items[i].seconds);
+    }
+    double rest_s[SIDES] = {0};
+    for (size_t i = MOST_STACKS; i < changes->count; i++) {
+        rest_s[BEFORE] += changes->items[i].seconds[BEFORE];
+        rest_s[AFTER] += changes->items[i].seconds[AFTER];
+    }
+    if (changes->count > MOST_STACKS) {
+        add_change(out, (uint32_t)names->frames.count + 1, rest_s);
     }
     buffer_add_text(out, "]");
 }

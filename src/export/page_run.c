@@ -1,8 +1,8 @@
 /* The page of one run. */
 #include "export/page.h"
-#include "output/gpu.h"
 #include "output/labels.h"
 #include "output/output.h"
+#include "output/sentences.h"
 
 enum { BINS_PER_OCTAVE = 4 };
 
@@ -43,7 +43,9 @@ static void add_nodes(struct buffer *out, const struct profile *profile) {
         buffer_printf(out, "\"id\":%u,\"parent\":%u,\"bins\":[", index,
                       node->parent < ROOT_COUNT ? 0 : node->parent);
         add_histogram(out, &node->tally.histogram);
-        buffer_add_text(out, "]}");
+        buffer_add_text(out, "]");
+        json_flag(out, "holdsLoop", node->holds_loop);
+        buffer_add_text(out, "}");
     }
     buffer_add_text(out, "]");
 }
@@ -77,7 +79,6 @@ void write_page(struct export *export) {
     output_json(out, profile);
     page_open(out, "notes", "[");
     describe_job(&(struct sentence_sink){out, add_sentence, 0}, profile);
-    describe_gpu_caveats(&(struct sentence_sink){out, add_sentence, 0}, profile);
     buffer_add_text(out, "]");
     add_nodes(out, profile);
     add_kernels_by_section(out, profile);

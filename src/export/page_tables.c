@@ -1,7 +1,7 @@
 /* What a page needs from every step: its counters, and each rank's times. */
 #include "export/page.h"
 #include "profile/ranks.h"
-#include "recording/step_table.h"
+#include "reading/step_table.h"
 
 enum { MOST_COUNTERS = 12, MOST_MAPPED = 6, MAP_CELLS = 40000, FEWEST_BINS = 16, MOST_BINS = 400 };
 

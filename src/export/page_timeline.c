@@ -74,7 +74,7 @@ static void choose_spans(struct gathering *gathering, const struct page_data *pa
                          const struct findings *findings, uint64_t offset) {
     const struct step_history *history = page->history;
     ARRAY_EACH (step, history->steps) {
-        struct span *span = ARRAY_PUSH(gathering->spans);
+        struct span *span = step->lacks_start ? NULL : ARRAY_PUSH(gathering->spans);
         if (span) {
             *span = (struct span){step->start + offset,
                                   step->start + offset + (uint64_t)(step->seconds * 1e9),
@@ -147,12 +147,8 @@ static void keep_what_fits(struct gathering *gathering) {
     }
     gathering->spans.count = count;
     ARRAY_SORT(gathering->spans, by_start);
-    count = 0;
-    ARRAY_EACH (shown, gathering->slices) {
-        gathering->slices.items[count] = *shown;
-        count += wants(&gathering->timeline, shown->slice.start, shown->slice.end);
-    }
-    gathering->slices.count = count;
+    ARRAY_KEEP(shown, gathering->slices,
+               wants(&gathering->timeline, shown->slice.start, shown->slice.end));
     ARRAY_SORT(gathering->slices, longest_first);
 }
 

@@ -1,4 +1,5 @@
 /* Where an export's stacks come from: counted calls, samples, or else the tree of sections. */
+#include "contract/call_area.h"
 #include "export/export.h"
 
 /* Calls have no steps of their own, so they suit only the very steps that were counted. */
@@ -6,9 +7,7 @@ static bool calls_suit(const struct export *export, const struct stream *stream)
     const struct selection *selection = &export->selection;
     struct selection counted = SELECT_ALL;
     struct buffer steps = {0};
-    const char *colon = strchr(stream->run.calls, ':');
-    buffer_add(&steps, stream->run.calls,
-               colon ? (size_t)(colon + 1 - stream->run.calls) + strcspn(colon + 1, ":") : 0);
+    buffer_add(&steps, stream->run.calls, calls_steps_length(stream->run.calls));
     struct buffer unused = {0};
     parse_step_range(buffer_text(&steps), &counted, &unused);
     buffer_free(&unused);
@@ -25,13 +24,11 @@ static void note_sample(void *found, const struct read_sample *read) {
 static void warn_of_source(struct export *export, const struct export_format *format,
                            const struct run_record *run, bool was_named) {
     const char *counted = run->calls;
-    const char *colon = strchr(counted, ':');
-    if (!colon || run->origin[0] || format->write == write_markdown ||
-        format->write == write_step_csv) {
+    int steps = (int)calls_steps_length(counted);
+    if (steps == 0 || run->origin[0] || format->traits & IS_TABLE) {
         return;
     }
-    int steps = (int)(colon + 1 - counted) + (int)strcspn(colon + 1, ":");
-    if (export->source == SOURCE_CALLS && format->write == write_chrome_trace) {
+    if (export->source == SOURCE_CALLS && format->traits & NEEDS_TIMES) {
         buffer_add_text(&export->warnings,
                         "counted calls have no times of their own, so a trace holds none\n");
     } else if (export->source == SOURCE_CALLS && export->selection.step == ANY && steps > 1 &&
@@ -81,7 +78,7 @@ void choose_source(struct export *export, const struct export_format *format) {
         buffer_add_text(&export->recording->error, "there are no samples to export");
     }
     if (export->source == SOURCE_SECTIONS && !has_sections && !export->recording->error.length &&
-        format->write != write_markdown) {
+        !(format->traits & IS_TABLE)) {
         buffer_add_text(&export->recording->error,
                         has_samples || has_calls
                             ? "the recording has no sections"

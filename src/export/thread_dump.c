@@ -5,6 +5,7 @@
 #include "base/environment.h"
 #include "base/unicode.h"
 #include "findings/hot_places.h"
+#include "output/json_writer.h"
 #include "output/labels.h"
 
 static void end_line(struct buffer *out, struct buffer *line) {
@@ -99,14 +100,6 @@ static void add_frames(struct buffer *out, const struct stacks *stacks, uint32_t
     }
 }
 
-static void add_names(struct buffer *out, const struct stacks *stacks, uint32_t section) {
-    uint32_t parent = stacks_frame(stacks, section)->parent;
-    if (parent) {
-        add_names(out, stacks, parent);
-    }
-    put_json(out, parent ? ", " : "", frame_name(stacks, section));
-}
-
 void dump_as_json(struct buffer *out, const struct stacks *stacks, const sample_list *threads) {
     static const char *const states[THREAD_STATES] = {"running", "gil_wait", "blocked"};
     buffer_add_text(out, "[");
@@ -122,11 +115,8 @@ void dump_as_json(struct buffer *out, const struct stacks *stacks, const sample_
                       seen->state == STATE_RUNNING ? "true" : "false",
                       seen->holds_gil ? "true" : "false");
         buffer_printf(out, read->sample.step == NO_STEP ? "null" : "%" PRId64, read->sample.step);
-        buffer_add_text(out, ", \"path\": [");
-        if (seen->section) {
-            add_names(out, stacks, seen->section);
-        }
-        buffer_add_text(out, "], \"frames\": [");
+        json_section(out, "path", stacks, seen->section);
+        buffer_add_text(out, ", \"frames\": [");
         add_frames(out, stacks, seen->stack);
         buffer_add_text(out, "]}");
     }

@@ -5,7 +5,7 @@
 #ifndef LAPTIME_EXPORT_THREAD_DUMP_H
 #define LAPTIME_EXPORT_THREAD_DUMP_H
 
-#include "recording/sample_reading.h"
+#include "reading/sample_reading.h"
 
 void dump_as_text(struct buffer *out, const struct stacks *stacks, const sample_list *threads,
                   bool full_filenames);

@@ -36,11 +36,8 @@ struct track *track_of(struct timeline *timeline, const struct read_sample *owne
 }
 
 uint64_t stream_offset(const struct recording *recording, const struct stream *stream) {
-    int64_t first = stream->run.started_unix_ns;
-    ARRAY_EACH (other, recording->streams) {
-        first = other->run.started_unix_ns ? MIN_OF(first, other->run.started_unix_ns) : first;
-    }
-    return (uint64_t)stream->run.started_unix_ns - (uint64_t)first;
+    int64_t started = stream->run.started_unix_ns;
+    return started ? (uint64_t)started - (uint64_t)recording->started_unix_ns : 0;
 }
 
 void track_push(struct timeline *timeline, struct track *track, struct slice slice) {

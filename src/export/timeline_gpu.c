@@ -1,6 +1,6 @@
 /* A track for each GPU stream, and one for each thread's operators. */
 #include "export/timeline.h"
-#include "recording/gpu_reading.h"
+#include "reading/gpu_reading.h"
 
 static struct read_sample gpu_track_owner(const struct read_sample *owner,
                                           const struct gpu_work *work) {

@@ -34,6 +34,7 @@ struct analysis {
     struct findings *findings;
     uint32_t node;
     const struct profile_loop *loop;
+    struct profile_loop in_its_ranks; /* its figures, as means over only the ranks that run it */
     const struct step_history *history;
     struct step_history *own_history; /* made from the totals, if the loop has none */
     bool is_complete;                 /* every step is among the history's */
@@ -98,13 +99,18 @@ void blame_growth(const struct analysis *analysis, struct finding *finding, stru
 /* The function with most of the time that the filter passes. Functions that also take much of the
  * time that it only `compares` with give way to their callers. */
 enum sample_use { SAMPLE_IGNORED, SAMPLE_COUNTS, SAMPLE_COMPARES };
+typedef enum sample_use sample_judge(const struct analysis *analysis, const struct sighting *seen,
+                                     uint32_t node);
 struct sample_filter {
-    enum sample_use (*use)(const struct analysis *analysis, const struct sighting *seen,
-                           uint32_t node);
+    sample_judge *use;
     uint32_t node;
     const struct sample_sums *sums; /* NULL for all of the profile's */
 };
 struct culprit find_heaviest(const struct analysis *analysis, struct sample_filter filter);
+
+/* Sets the culprit and cause from the stepping thread's samples, between its first step and its
+ * last. */
+void blame_steady_cost(const struct analysis *analysis, struct finding *finding, sample_judge *use);
 
 /* findings.c */
 struct finding new_finding(const struct analysis *analysis, enum finding_kind kind);

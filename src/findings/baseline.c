@@ -111,7 +111,7 @@ static void estimate_typical(struct analysis *analysis) {
     const struct step_history *history = analysis->history;
     struct level *typical = &analysis->typical;
     double steps = (double)analysis->loop->step_count;
-    double share = 1.0 / analysis->profile->ranks;
+    double share = 1.0 / analysis->loop->ranks;
     history_totals(history, analysis->profile, typical->cells);
     ARRAY_EACH (step, history->steps) {
         bool is_slowest = step->seconds >= analysis->loop->step_time.max_s;
@@ -145,11 +145,24 @@ static void measure_baselines(struct analysis *analysis) {
     }
 }
 
+static struct profile_loop in_its_ranks(const struct profile_loop *loop) {
+    struct profile_loop scaled = *loop;
+    scaled.step_count =
+        loop->steps.samples / loop->ranks + (loop->steps.samples % loop->ranks != 0);
+    scaled.total_s = seconds_of((double)loop->steps.sum) / loop->ranks;
+    scaled.between_s = seconds_of((double)loop->steps.between) / loop->ranks;
+    return scaled;
+}
+
 bool analysis_start(struct analysis *analysis, const struct folding *folding, uint32_t loop,
                     struct findings *findings) {
     const struct profile *profile = folding->profile;
-    *analysis = (struct analysis){folding, profile, findings, loop,
-                                  .loop = profile->nodes.items[loop].loop};
+    *analysis = (struct analysis){folding,
+                                  profile,
+                                  findings,
+                                  loop,
+                                  &analysis->in_its_ranks,
+                                  .in_its_ranks = in_its_ranks(profile->nodes.items[loop].loop)};
     const struct step_history *history = analysis->loop->history;
     if (analysis->loop->step_count == 0) {
         return false;

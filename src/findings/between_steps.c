@@ -14,17 +14,20 @@ static enum sample_use use(const struct analysis *analysis, const struct sightin
                : SAMPLE_IGNORED;
 }
 
+static bool ran_apart(const struct step_history *own, const struct step_history *other) {
+    return other && own->steps_seen > 0 && other->steps_seen > 0 && own->pid == other->pid &&
+           own->rank == other->rank && (other->to <= own->from || other->from >= own->to);
+}
+
 /* Another loop's turn, as with training and validation, is shown as that loop. */
 static double time_in_other_loops(const struct analysis *analysis) {
     const struct profile *profile = analysis->profile;
     double seconds = 0;
     EACH_SECTION (node, profile) {
         const struct profile_node *own = &profile->nodes.items[node];
-        bool is_outermost = own->enclosing_loop == NO_NODE ||
-                            node_is_under(profile, analysis->node, own->enclosing_loop);
-        if (own->loop && own->root == profile->nodes.items[analysis->node].root && is_outermost &&
-            !node_is_under(profile, analysis->node, node) &&
-            own->enclosing_loop != analysis->node) {
+        if (own->loop && own->root == profile->nodes.items[analysis->node].root &&
+            own->enclosing_loop == NO_NODE && node != analysis->node &&
+            !ran_apart(analysis->history, own->loop->history)) {
             seconds += own->loop->total_s;
         }
     }
@@ -46,27 +49,21 @@ static uint32_t section_between(const struct analysis *analysis, double seconds)
 
 void find_between_steps(struct analysis *analysis) {
     const struct profile_loop *loop = analysis->loop;
-    struct finding finding = new_finding(analysis, FINDING_BETWEEN_STEPS);
-    finding.cost_s = loop->between_s > 0 ? loop->between_s - time_in_other_loops(analysis) -
-                                               analysis->profile->gpu.all.pause_s
-                                         : 0;
-    finding.share = finding.cost_s / (loop->total_s + loop->between_s);
+    double least_s = fmax(LEAST_SHARE * (analysis->whole_s + loop->between_s), LEAST_COST_S);
     /* Within another loop, that time is the outer one's, and is shown there. */
     if (analysis->profile->nodes.items[analysis->node].enclosing_loop != NO_NODE ||
-        finding.cost_s < fmax(LEAST_SHARE * (analysis->whole_s + loop->between_s), LEAST_COST_S)) {
+        loop->between_s < least_s) {
+        return;
+    }
+    struct finding finding = new_finding(analysis, FINDING_BETWEEN_STEPS);
+    finding.cost_s =
+        loop->between_s - time_in_other_loops(analysis) - analysis->profile->gpu.all.pause_s;
+    finding.share = finding.cost_s / (loop->total_s + loop->between_s);
+    if (finding.cost_s < least_s) {
         return;
     }
     finding.place = (struct place){section_between(analysis, finding.cost_s), false,
                                    finding.cost_s / (double)loop->step_count};
-    /* Unlike the profile's sums, these hold nothing from before the loop or after it. */
-    struct sample_sums sums = {0};
-    analysis->findings->failed |= !history_sum_samples(analysis->history, NULL, NULL, &sums);
-    finding.culprit =
-        find_heaviest(analysis, (struct sample_filter){use, finding.place.node, &sums});
-    sample_sums_free(&sums);
-    if (finding.culprit.frame) {
-        finding.cause =
-            finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_WAITED;
-    }
+    blame_steady_cost(analysis, &finding, use);
     add_finding(analysis, finding);
 }

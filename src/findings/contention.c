@@ -46,10 +46,7 @@ static void find_core_waits(struct analysis *analysis) {
     finding.cost_s = analysis->loop->total_s * fmin(history->wait_s / history->metered_s, 1);
     finding.is_own_load = history->others_cpu_s >= history->wait_s;
     double least = finding.is_own_load ? LEAST_SHARE : LEAST_FOREIGN_SHARE;
-    bool is_innermost = true;
-    EACH_CHILD (child, analysis->profile, analysis->node) {
-        is_innermost &= !analysis->profile->nodes.items[child].holds_loop;
-    }
+    bool is_innermost = !analysis->profile->nodes.items[analysis->node].has_inner_loop;
     /* It is the machine's state, so it is said once, of the loop that it costs most. */
     struct finding *said = NULL;
     ARRAY_EACH (other, analysis->findings->list) {

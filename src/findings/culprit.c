@@ -243,3 +243,16 @@ void blame_growth(const struct analysis *analysis, struct finding *finding, stru
     }
     finding->cause = cause_of(analysis, finding);
 }
+
+void blame_steady_cost(const struct analysis *analysis, struct finding *finding,
+                       sample_judge *use) {
+    struct sample_sums sums = {0};
+    analysis->findings->failed |= !history_sum_samples(analysis->history, NULL, NULL, &sums);
+    finding->culprit =
+        find_heaviest(analysis, (struct sample_filter){use, finding->place.node, &sums});
+    sample_sums_free(&sums);
+    if (finding->culprit.frame) {
+        finding->cause =
+            finding->culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_WAITED;
+    }
+}

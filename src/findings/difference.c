@@ -28,12 +28,6 @@ void difference_add_section(struct difference *difference, enum side side,
                             const struct profile *profile, uint32_t node, double seconds) {
     uint32_t frame = section_frame(&difference->names, profile, node);
     charge(difference, CHANGE_OF_SECTION, frame, side, seconds);
-    change_list *sections = &difference->changes[CHANGE_OF_SECTION];
-    EACH_CHILD (child, profile, node) {
-        if (frame < sections->count && !node_is_named(&profile->nodes.items[child], GC_NAME)) {
-            sections->items[frame].has_children = true;
-        }
-    }
     difference->step_s[side] += seconds;
 }
 
@@ -79,11 +73,8 @@ static void add_sum(struct difference *difference, enum side side, const struct 
 static bool gather(struct sample_sums *sums, const struct profile *profile,
                    struct sampled_steps steps) {
     const struct profile_node *loop = &profile->nodes.items[steps.loop];
-    bool has_inner_loop = false;
-    EACH_CHILD (child, profile, steps.loop) {
-        has_inner_loop |= profile->nodes.items[child].holds_loop;
-    }
-    const struct step_history *history = loop->loop && !has_inner_loop ? loop->loop->history : NULL;
+    const struct step_history *history =
+        loop->loop && !loop->has_inner_loop ? loop->loop->history : NULL;
     if (steps.wants && history && history->samples.count > 0) {
         return history_sum_samples(history, steps.wants, steps.context, sums);
     }
@@ -118,17 +109,24 @@ static int largest_first(const void *a, const void *b) {
     return order ? order : compare_uint32(a, b);
 }
 
+static void mark_parents(struct difference *difference) {
+    change_list *sections = &difference->changes[CHANGE_OF_SECTION];
+    ARRAY_EACH (change, *sections) {
+        if (change->frame && strcmp(frame_name(&difference->names, change->frame), GC_NAME) != 0) {
+            sections->items[stacks_frame(&difference->names, change->frame)->parent].has_children =
+                true;
+        }
+    }
+}
+
 void difference_finish(struct difference *difference) {
+    mark_parents(difference);
     bool has_samples = difference->samples[BEFORE] > 0 && difference->samples[AFTER] > 0;
     for (enum change_kind kind = 0; kind < CHANGE_KINDS; kind++) {
         change_list *changes = &difference->changes[kind];
-        size_t kept = 0;
-        ARRAY_EACH (change, *changes) {
-            changes->items[kept] = *change;
-            kept += change->frame != 0 && (kind == CHANGE_OF_SECTION || has_samples) &&
-                    (change->seconds[BEFORE] != 0 || change->seconds[AFTER] != 0);
-        }
-        changes->count = kept;
+        ARRAY_KEEP(change, *changes,
+                   change->frame != 0 && (kind == CHANGE_OF_SECTION || has_samples) &&
+                       (change->seconds[BEFORE] != 0 || change->seconds[AFTER] != 0));
         ARRAY_SORT(*changes, largest_first);
     }
 }

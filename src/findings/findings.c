@@ -113,14 +113,14 @@ static int costliest_first(const void *a, const void *b) {
 
 static struct findings findings_of_run(const struct folding *folding) {
     const struct profile *profile = folding->profile;
-    struct findings findings = {.profile = profile};
+    struct findings findings = {.profile = profile, .failed = !folding->frames};
     struct analysis *analysis = NULL;
     double largest_s = 0;
     EACH_SECTION (node, profile) {
         const struct profile_loop *loop = profile->nodes.items[node].loop;
-        uint32_t around = profile->nodes.items[node].enclosing_loop;
-        if (loop && (loop->total_s > largest_s || !findings.largest_loop ||
-                     around == findings.largest_loop)) {
+        const struct profile_loop *largest = profile->nodes.items[findings.largest_loop].loop;
+        if (loop && !profile->nodes.items[node].has_inner_loop &&
+            (!largest || loop->total_s > largest->total_s)) {
             findings.largest_loop = node;
         }
         largest_s = fmax(largest_s, loop ? loop->total_s : 0);
@@ -158,14 +158,9 @@ struct findings findings_of(const struct folding *folding) {
     }
     struct findings findings =
         findings_of_run(&(struct folding){profile->whole, false, folding->frames});
-    size_t kept = 0;
-    ARRAY_EACH (finding, findings.list) {
-        if (finding->loop == profile->whole->chosen_loop &&
-            finding_covers(finding, profile->source.step)) {
-            findings.list.items[kept++] = *finding;
-        }
-    }
-    findings.list.count = kept;
+    ARRAY_KEEP(finding, findings.list,
+               finding->loop == profile->whole->chosen_loop &&
+                   finding_covers(finding, profile->source.step));
     findings.slowest.count = 0;
     findings.largest_loop = NO_NODE;
     return findings;

@@ -87,7 +87,10 @@ struct finding {
     double others_running; /* input_bound: the share of their time; NaN with no such role */
     double region_share;   /* hotspot: of its place. gpu_wait: the launcher's, of the work */
     uint32_t launcher;     /* gpu_wait */
-    double bytes_from;     /* memory_growth, as is the next */
+    double kernels;        /* launch_bound: in a step, and their mean time */
+    double kernel_s;
+    double slack_s;    /* gpu_idle: in its place */
+    double bytes_from; /* memory_growth, as is the next */
     double bytes_to;
 };
 

@@ -47,13 +47,8 @@ void find_gc(struct analysis *analysis) {
         return;
     }
     /* Its recurring spikes are part of it. */
-    size_t kept = 0;
-    ARRAY_EACH (other, analysis->findings->list) {
-        if (!recurs(analysis, other) || other->kind != FINDING_SPIKE) {
-            analysis->findings->list.items[kept++] = *other;
-        }
-    }
-    analysis->findings->list.count = kept;
+    ARRAY_KEEP(other, analysis->findings->list,
+               !recurs(analysis, other) || other->kind != FINDING_SPIKE);
     finding.cause = CAUSE_GC;
     finding.place = (struct place){history->columns[largest].node, false,
                                    seconds[largest] / (double)analysis->loop->step_count};

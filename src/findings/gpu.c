@@ -109,9 +109,10 @@ static struct finding find_idling(const struct scope *scope) {
     struct finding finding =
         finding_in(scope, is_launch_bound ? FINDING_LAUNCH_BOUND : FINDING_GPU_IDLE,
                    most_of(scope, is_launch_bound ? own_launches : own_slack, NO_NODE), idle_s);
-    finding.step_count = (uint64_t)fmin(fmax(totals->kernels / scope->steps + 0.5, 0), 1e15);
-    finding.usual_s = totals->kernel_s / totals->kernels;
-    finding.slow_s = finding.place.node ? own_slack(scope, finding.place.node) / scope->steps : NAN;
+    finding.kernels = totals->kernels / scope->steps;
+    finding.kernel_s = totals->kernel_s / totals->kernels;
+    finding.slack_s =
+        finding.place.node ? own_slack(scope, finding.place.node) / scope->steps : NAN;
     return finding;
 }
 
@@ -138,14 +139,9 @@ static void find_in(const struct scope *scope, struct findings *findings,
                 find_heaviest(analysis, (struct sample_filter){in_place, finding.place.node, NULL});
         }
         /* A line that waits for the GPU is not the one to make faster. */
-        size_t kept = 0;
-        ARRAY_EACH (other, findings->list) {
-            if (finding.kind != FINDING_GPU_WAIT || other->kind != FINDING_HOTSPOT ||
-                other->place.node != finding.place.node) {
-                findings->list.items[kept++] = *other;
-            }
-        }
-        findings->list.count = kept;
+        ARRAY_KEEP(other, findings->list,
+                   finding.kind != FINDING_GPU_WAIT || other->kind != FINDING_HOTSPOT ||
+                       other->place.node != finding.place.node);
         struct finding *added = ARRAY_PUSH(findings->list);
         findings->failed |= !added;
         if (added) {
@@ -156,21 +152,22 @@ static void find_in(const struct scope *scope, struct findings *findings,
 
 void find_gpu_trouble(struct analysis *analysis) {
     const struct profile *profile = analysis->profile;
-    bool has_inner_loop = false;
+    /* The GPU's totals are means over all ranks. */
+    const struct profile_loop *loop = profile->nodes.items[analysis->node].loop;
+    bool is_mostly_inner = false;
     EACH_CHILD (child, profile, analysis->node) {
         const struct profile_node *inner = &profile->nodes.items[child];
-        has_inner_loop |=
-            inner->holds_loop && seconds_of((double)inner->total_ns) > analysis->loop->total_s / 2;
+        is_mostly_inner |=
+            inner->holds_loop && seconds_of((double)inner->total_ns) > loop->total_s / 2;
     }
-    if (!profile->gpu.has_pieces || has_inner_loop || analysis->loop->total_s < analysis->whole_s) {
+    if (!profile->gpu.has_pieces || is_mostly_inner ||
+        analysis->loop->total_s < analysis->whole_s) {
         return;
     }
     const struct gpu_totals *totals = &profile->gpu.within.items[analysis->node];
     double share = timed_share_of(profile, analysis->node);
-    double steps =
-        totals->timed_steps > 0 ? totals->timed_steps : (double)analysis->loop->step_count;
-    find_in(&(struct scope){profile, analysis->node, totals, analysis->loop->total_s * share, steps,
-                            share},
+    double steps = totals->timed_steps > 0 ? totals->timed_steps : (double)loop->step_count;
+    find_in(&(struct scope){profile, analysis->node, totals, loop->total_s * share, steps, share},
             analysis->findings, analysis);
 }
 

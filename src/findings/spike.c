@@ -1,7 +1,9 @@
-/* One step was slow, or a few with no pattern. Those with one place and cause are one finding. */
+/* One step was slow, or a few with no pattern. Those with one place and function are one finding.
+ */
 #include "findings/analysis.h"
 
-enum { MOST_SPIKES = 200, MOST_GROUPS = 16 };
+/* Later spikes are grouped by their place alone, since searching the samples is slow. */
+enum { MOST_BLAMED = 200, MOST_GROUPS = 16 };
 
 /* Shorter ones happen on any shared machine, and no sample would explain them. */
 static const double LEAST_EXCESS_S = 0.025;
@@ -29,7 +31,8 @@ static bool had_no_core(const struct analysis *analysis, const struct kept_step 
            (seemed_to_run && step->cpu_s < step->seconds - finding->cost_s / 2);
 }
 
-struct finding describe_step(const struct analysis *analysis, size_t row, const double *excess) {
+static struct finding place_step(const struct analysis *analysis, size_t row,
+                                 const double *excess) {
     const struct kept_step *step = &analysis->history->steps.items[row];
     struct finding finding = new_finding(analysis, FINDING_SPIKE);
     for (size_t column = 0; column < analysis->history->width; column++) {
@@ -38,6 +41,12 @@ struct finding describe_step(const struct analysis *analysis, size_t row, const 
     list_step(&finding, step->number);
     finding.slow_s = step->seconds;
     finding.place = find_place(analysis, excess);
+    return finding;
+}
+
+struct finding describe_step(const struct analysis *analysis, size_t row, const double *excess) {
+    const struct kept_step *step = &analysis->history->steps.items[row];
+    struct finding finding = place_step(analysis, row, excess);
     blame_growth(analysis, &finding, steps_from(step->number, step->number),
                  steps_from(0, INT64_MAX));
     if (finding.cause != CAUSE_GC && finding.cause != CAUSE_COMPILING &&
@@ -132,9 +141,10 @@ void find_spikes(struct analysis *analysis) {
         qsort(spikes, count, sizeof *spikes, largest_first);
     }
     size_t group_count = 0;
-    for (size_t i = 0; i < MIN_OF(count, MOST_SPIKES); i++) {
+    for (size_t i = 0; i < count; i++) {
         spike_excess(analysis, spikes[i].row, excess);
-        struct finding finding = describe_step(analysis, spikes[i].row, excess);
+        struct finding finding =
+            (i < MOST_BLAMED ? describe_step : place_step)(analysis, spikes[i].row, excess);
         size_t at = 0;
         while (at < group_count && !is_alike(analysis, &groups[at], &finding)) {
             at++;
@@ -142,6 +152,8 @@ void find_spikes(struct analysis *analysis) {
         if (at < group_count) {
             groups[at].cost_s += finding.cost_s;
             list_step(&groups[at], finding.steps[0]);
+        } else if (i >= MOST_BLAMED) {
+            continue;
         } else if (at < MOST_GROUPS) {
             groups[group_count++] = finding;
         }
@@ -176,12 +188,7 @@ static bool joins_pattern(const struct analysis *analysis, const struct finding 
 }
 
 void drop_spikes_of_patterns(struct analysis *analysis) {
-    size_t kept = 0;
-    ARRAY_EACH (finding, analysis->findings->list) {
-        if (finding->kind != FINDING_SPIKE || finding->loop != analysis->node ||
-            !joins_pattern(analysis, finding)) {
-            analysis->findings->list.items[kept++] = *finding;
-        }
-    }
-    analysis->findings->list.count = kept;
+    ARRAY_KEEP(finding, analysis->findings->list,
+               finding->kind != FINDING_SPIKE || finding->loop != analysis->node ||
+                   !joins_pattern(analysis, finding));
 }

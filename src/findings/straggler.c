@@ -64,15 +64,7 @@ static void add_steady_straggler(struct analysis *analysis) {
     finding.rank = straggler->rank;
     finding.place = (struct place){is_between ? NO_NODE : straggler->late, false, straggler->lag_s};
     finding.cost_s = fmin(straggler->lag_s, straggler->wait_s) * (double)analysis->loop->step_count;
-    struct sample_sums sums = {0};
-    analysis->findings->failed |= !history_sum_samples(analysis->history, NULL, NULL, &sums);
-    finding.culprit =
-        find_heaviest(analysis, (struct sample_filter){in_place, finding.place.node, &sums});
-    sample_sums_free(&sums);
-    if (finding.culprit.frame) {
-        finding.cause =
-            finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_WAITED;
-    }
+    blame_steady_cost(analysis, &finding, in_place);
     /* Then each rank waits, only in different places. */
     bool waits_too = finding.cause == CAUSE_WAITED && !is_between &&
                      analysis->profile->nodes.items[straggler->late].waits != WAITS_UNKNOWN &&

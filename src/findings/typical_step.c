@@ -14,17 +14,21 @@ static bool is_typical(const void *context, int64_t number) {
            !(step && step->seconds > 1.5 * typical->analysis->typical.seconds);
 }
 
+/* `twin` is the same section in the whole run. One that has no column there is left in its parent,
+ * as it is in the typical step. */
 static void add_own_sections(struct difference *difference, const struct profile *profile,
-                             uint32_t node) {
+                             const struct step_history *history, uint32_t node, uint32_t twin) {
     const struct profile_node *own = &profile->nodes.items[node];
-    bool is_inner_loop = own->loop && node != profile->chosen_loop;
-    difference_add_section(difference, AFTER, profile, node,
-                           seconds_of((double)(is_inner_loop ? own->total_ns : own->self_ns)));
+    int64_t own_ns = own->total_ns;
     EACH_CHILD (child, profile, node) {
-        if (!is_inner_loop) {
-            add_own_sections(difference, profile, child);
+        const struct profile_node *part = &profile->nodes.items[child];
+        uint32_t its_twin = profile_find_child(profile->whole, twin, part->name, part->name_length);
+        if (its_twin != NO_NODE && history_column_of(history, its_twin) != NO_COLUMN) {
+            own_ns = (int64_t)((uint64_t)own_ns - (uint64_t)part->total_ns);
+            add_own_sections(difference, profile, history, child, its_twin);
         }
     }
+    difference_add_section(difference, AFTER, profile, node, seconds_of((double)own_ns));
 }
 
 struct difference step_difference(const struct folding *folding) {
@@ -44,7 +48,8 @@ struct difference step_difference(const struct folding *folding) {
                                    analysis->history->columns[column].node,
                                    analysis->typical.cells[column]);
         }
-        add_own_sections(&difference, profile, profile->chosen_loop);
+        add_own_sections(&difference, profile, analysis->history, profile->chosen_loop,
+                         whole->chosen_loop);
         struct typical typical = {analysis, profile->source.step};
         difference_add_samples(&difference, BEFORE, &of_whole,
                                (struct sampled_steps){whole->chosen_loop, difference.step_s[BEFORE],

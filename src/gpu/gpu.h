@@ -7,8 +7,8 @@
 #ifndef LAPTIME_GPU_GPU_H
 #define LAPTIME_GPU_GPU_H
 
-#include "gpu/variables.h"
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
+#include "contract/gpu_variables.h"
 
 /* Ends the modes that are on, and starts those that the variables ask for. */
 void gpu_follow_environment(void);

@@ -2,19 +2,20 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/hash_index.h"
 #include "gpu/modes.h"
 #include "probe/arena.h"
 #include "probe/steps.h"
 #include "probe/thread.h"
-#include "profile/stacks.h"
 
-enum { RING_RECORDS = 1 << 18, NAMES_SIZE = 8 << 20 };
+enum { RING_RECORDS = 1 << 18, NAMES_SIZE = 8 << 20, LONGEST_NAME = 1024 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct gpu_ring *ring;
 static struct names {
-    struct stacks texts;
-    ARRAY(arena_ref) refs; /* by text */
+    ARRAY(arena_ref) refs;
+    struct hash_index index;
+    size_t size;
 } names;
 
 static void abandon_in_child(void) {
@@ -27,19 +28,25 @@ __attribute__((constructor)) static void prepare_for_forks(void) {
     pthread_atfork(NULL, NULL, abandon_in_child);
 }
 
-static void name_record(struct gpu_record *record, const char *name) {
-    size_t length = strnlen(name, LONGEST_TEXT);
-    names.texts.limit = NAMES_SIZE;
-    uint32_t text = stacks_add_text(&names.texts, name, length);
-    if (text == 0 || text >= GPU_NAME_LIMIT || !ARRAY_EXTEND(names.refs, (size_t)text + 1)) {
-        return;
+/* From 1; 0 if there is no room for it. */
+static uint32_t number_of(const char *name) {
+    size_t length = strnlen(name, LONGEST_NAME);
+    uint32_t hash = (uint32_t)hash_bytes(name, length);
+    INDEX_EACH (number, &names.index, hash) {
+        if (strncmp(arena_at(names.refs.items[number - 1]), name, LONGEST_NAME) == 0) {
+            return number;
+        }
     }
-    char *copy = names.refs.items[text] ? NULL : arena_allocate(length + 1);
-    if (copy) {
-        names.refs.items[text] = arena_ref_of(memcpy(copy, name, length));
+    size_t number = names.refs.count + 1;
+    bool fits = number < GPU_NAME_LIMIT && names.size + length < NAMES_SIZE &&
+                ARRAY_RESERVE(names.refs, number);
+    char *copy = fits ? arena_allocate(length + 1) : NULL;
+    if (!copy || !index_add(&names.index, hash, number)) {
+        return 0;
     }
-    record->name = names.refs.items[text];
-    record->name_number = text;
+    names.refs.items[names.refs.count++] = arena_ref_of(memcpy(copy, name, length));
+    names.size += length;
+    return (uint32_t)number;
 }
 
 void outbox_put(struct gpu_record record, const char *name) {
@@ -53,7 +60,8 @@ void outbox_put(struct gpu_record record, const char *name) {
     }
     uint64_t head = ring ? LOAD(ring->head) : 0;
     if (ring && head - ACQUIRE(ring->tail) < RING_RECORDS) {
-        name_record(&record, name && *name ? name : "[unnamed]");
+        record.name_number = number_of(name && *name ? name : "[unnamed]");
+        record.name = record.name_number ? names.refs.items[record.name_number - 1] : 0;
         ring->records[head % RING_RECORDS] = record;
         PUBLISH(ring->head, head + 1);
     } else {

@@ -23,6 +23,7 @@
     X(section_end)                                                                                 \
     X(section_abandon)                                                                             \
     X(step_block_begin)                                                                            \
+    X(step_block_abandon)                                                                          \
     X(step_block_end)                                                                              \
     X(pass_ask)                                                                                    \
     X(pass_got)                                                                                    \

@@ -13,10 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/agent.h"
 #include "base/channel.h"
 #include "base/proc.h"
 #include "base/warn.h"
+#include "contract/agent.h"
 #include "probe/arena.h"
 #include "probe/controls.h"
 #include "probe/process.h"
@@ -120,7 +120,7 @@ static lap_error launch(struct recorder_handle *recorder, const char *path,
     const char *arguments[MOST_OPTIONS + 6] = {buffer_text(&executable), "_recorder",
                                                recorder->address};
     size_t count = 3;
-    for (; options && *options && count < MOST_OPTIONS + 3; options++) {
+    for (; options && *options; options++) {
         arguments[count++] = *options;
     }
     if (path) {
@@ -158,25 +158,24 @@ static void wait_for_end(pid_t recorder) {
     }
 }
 
-static lap_error stop(struct recorder_handle *recorder, int wait_status) {
-    const char *address = recorder->address;
+static lap_error stop(struct recorder_handle *recorder, int wait_status, wait_listener *listener) {
     process_stop_recording(true);
     unsetenv(ADDRESS_VARIABLE);
     direct_agent("");
-    int connection = channel_connect(address);
-    if (connection < 0) {
+    pid_t peer = channel_tell(
+        recorder->address, (struct message){.kind = MESSAGE_STOP, .wait_status = wait_status}, -1);
+    if (peer < 0) {
         return LAP_ERROR_RECORDER;
     }
-    if (channel_send(connection, (struct message){.kind = MESSAGE_STOP, .wait_status = wait_status},
-                     -1)) {
-        wait_for_end(channel_peer(connection));
+    void *state = listener ? listener(NULL) : NULL;
+    wait_for_end(peer);
+    if (listener) {
+        listener(state);
     }
-    close(connection);
     const struct arena_header *header = arena_header();
-    bool closed = header && ACQUIRE(header->closed_epoch) == LOAD(header->epochs[VIEW_RECORDING]);
+    bool closed = header && recording_is_closed(header);
     if (closed && *header->failure) {
-        atomic_bool warned = false;
-        warn_once(&warned, "%.*s", FAILURE_SIZE - 1, header->failure);
+        warn_user("%.*s", FAILURE_SIZE - 1, header->failure);
     }
     return closed && !*header->failure ? LAP_OK : LAP_ERROR_RECORDER;
 }
@@ -210,11 +209,11 @@ static void join(const struct recorder_handle *recorder) {
     process_start_recording(recorder->address, LOAD(recorder->owner) == getpid());
 }
 
-lap_error recording_stop(int wait_status) {
+lap_error recording_stop(int wait_status, wait_listener *listener) {
     if (!give_up(&inner)) {
         return LAP_OK;
     }
-    lap_error error = stop(&inner, wait_status);
+    lap_error error = stop(&inner, wait_status, listener);
     if (outer_is_paused) {
         outer_is_paused = false;
         join(&outer);
@@ -224,9 +223,9 @@ lap_error recording_stop(int wait_status) {
 
 static void stop_at_exit(int code, void *unused) {
     (void)unused;
-    recording_stop(W_EXITCODE(code & 0xFF, 0));
+    recording_stop(W_EXITCODE(code & 0xFF, 0), NULL);
     if (give_up(&outer)) {
-        stop(&outer, W_EXITCODE(code & 0xFF, 0));
+        stop(&outer, W_EXITCODE(code & 0xFF, 0), NULL);
     }
 }
 
@@ -243,6 +242,8 @@ static lap_error start(struct recorder_handle *recorder, const char *path,
         if (LOAD(controls.recording)) {
             pause_outer();
         }
+        /* A forked child joins at its first section, so it may not be in the outer one yet. */
+        outer_is_paused |= LOAD(controls.forked) && recorder == &inner && *outer.address;
         join(recorder);
     }
     return error;
@@ -252,6 +253,15 @@ lap_error recording_start(const char *path, const char *const *options, struct b
     pid_t self = getpid();
     if (LOAD(controls.off)) {
         return LAP_ERROR_DISABLED;
+    }
+    size_t count = 0;
+    while (options && options[count]) {
+        count++;
+    }
+    if (count > MOST_OPTIONS) {
+        buffer_printf(reply, "there are %zu words of options, and the limit is %d", count,
+                      MOST_OPTIONS);
+        return LAP_ERROR_ARGUMENT;
     }
     pid_t previous = atomic_exchange(&inner.owner, self);
     if (previous == self) {
@@ -284,8 +294,7 @@ bool recording_gives_the_report(void) {
 
 static lap_error tell(lap_error error, struct buffer *reply) {
     if (error != LAP_OK && error != LAP_ERROR_DISABLED) {
-        atomic_bool warned = false;
-        warn_once(&warned, "not recording: %s", buffer_text(reply));
+        warn_user("not recording: %s", buffer_text(reply));
     }
     buffer_free(reply);
     return error == LAP_ERROR_DISABLED ? LAP_OK : error;
@@ -296,7 +305,7 @@ lap_error lap_record_start(const char *path, const char *const *options) {
     return tell(recording_start(path, options, &reply), &reply);
 }
 
-lap_error lap_record_stop(void) { return recording_stop(-1); }
+lap_error lap_record_stop(void) { return recording_stop(-1, NULL); }
 
 /* Just after the probe's own. */
 __attribute__((constructor(102))) static void record_if_asked(void) {

@@ -13,8 +13,11 @@
 /* lap_record_start, but quiet: `reply` gets the run's directory, or the cause of the failure. */
 lap_error recording_start(const char *path, const char *const *options, struct buffer *reply);
 
-/* `wait_status` is the job's if it is exiting, else -1. */
-lap_error recording_stop(int wait_status);
+/* Called with NULL before the wait for the recorder, and after it with what it gave then. */
+typedef void *wait_listener(void *state);
+
+/* `wait_status` is the job's if it is exiting, else -1. `listener` may be NULL. */
+lap_error recording_stop(int wait_status, wait_listener *listener);
 
 /* Whether a recorder that this process did not start has its totals, so that it need not print
  * them. */

@@ -20,7 +20,7 @@ void lap_step_begin_with(const char *name, int64_t start, double dt_s) {
         name_from_string(name), start > LARGEST_START ? 0 : start, isfinite(dt_s) ? dt_s : 0});
 }
 
-void lap_step_end(void) { step_block_end(NULL, true); }
+void lap_step_end(void) { step_block_end(NULL); }
 
 void lap_add(const char *name, double seconds) { lap_add_path(&name, 1, seconds); }
 

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "contract/call_area.h"
 #include "output/grid.h"
 #include "output/labels.h"
 #include "output/sampled.h"
@@ -47,8 +48,8 @@ void add_called_functions(struct buffer *out, const struct profile *profile, siz
 
 void describe_calls(const struct sentence_sink *sink, const struct profile *profile) {
     const char *wanted = buffer_text(&profile->sampled.calls_wanted);
-    const char *loop = strchr(wanted, ':') ? strchr(strchr(wanted, ':') + 1, ':') : NULL;
-    if (!loop) {
+    int steps = (int)calls_steps_length(wanted);
+    if (steps == 0) {
         return;
     }
     uint64_t calls = 0;
@@ -57,15 +58,15 @@ void describe_calls(const struct sentence_sink *sink, const struct profile *prof
     }
     struct buffer text = {0};
     buffer_printf(&text, calls ? "%" PRIu64 " calls were counted" : "No calls were counted", calls);
-    if (loop > wanted + 1) {
-        buffer_printf(&text, " in steps %.*s%s%s", (int)(loop - wanted), wanted,
-                      loop[1] ? " of " : "", loop + 1);
+    if (steps > 1) {
+        buffer_printf(&text, " in steps %.*s%s%s", steps, wanted, wanted[steps + 1] ? " of " : "",
+                      wanted + steps + 1);
     }
     if (calls > 0) {
         buffer_add_text(&text, ". Counting slows code that makes many small calls");
     } else if (profile->sampled.notices.length == 0) {
-        buffer_add_text(&text, loop > wanted + 1 ? ": no loop() or step() in Python reached them"
-                                                 : ": the job ran no Python that has laptime");
+        buffer_add_text(&text, steps > 1 ? ": no loop() or step() in Python reached them"
+                                         : ": the job ran no Python that has laptime");
     }
     buffer_add_text(&text, ".");
     sentence_send(sink, SENTENCE_HEADLINE, &text);

@@ -22,20 +22,11 @@ void add_percent_change(struct buffer *out, double fraction) {
     buffer_printf(out, "%+.*f%%", fabs(fraction) < 0.0995, 100 * fraction);
 }
 
-static void add_section_name(struct buffer *out, const struct stacks *names, uint32_t frame) {
-    if (stacks_frame(names, frame)->parent) {
-        add_section_name(out, names, stacks_frame(names, frame)->parent);
-        buffer_add_text(out, "/");
-    }
-    buffer_add(out, frame_name(names, frame),
-               stacks_text_length(names, symbol_of(names, frame)->name));
-}
-
 static void add_name(struct buffer *out, const struct stacks *names, const struct change *change) {
     const struct stack_frame *frame = stacks_frame(names, change->frame);
     struct buffer raw = {0};
     if (symbol_of(names, change->frame)->kind == SYMBOL_SECTION) {
-        add_section_name(&raw, names, change->frame);
+        add_section_text(&raw, names, change->frame);
         buffer_add_text(&raw, change->has_children ? "/[untracked]" : "");
     } else {
         add_symbol_place(&raw, names, frame->symbol, 0);

@@ -82,7 +82,7 @@ void output_comparison(struct buffer *out, const struct comparison *comparison, 
     buffer_truncate(&text, 0);
     add_caveats(&text, comparison);
     buffer_add_text(out, text.length ? "\n" : "");
-    for (const char *at = buffer_text(&text), *end; (end = strchr(at, '\n')); at = end + 1) {
+    EACH_LINE (at, end, buffer_text(&text)) {
         buffer_truncate(&line, 0);
         buffer_add(&line, at, (size_t)(end - at));
         add_wrapped(out, buffer_text(&line), 2, width);

@@ -310,9 +310,9 @@ static void say_gpu_wait(const struct writer *writer) {
 static void say_launch_bound(const struct writer *writer) {
     const struct finding *finding = writer->finding;
     say_share(writer, "The GPU is idle for ");
-    buffer_printf(writer->out, ", since its kernels are shorter than launching them: %" PRIu64 "%s",
-                  finding->step_count, writer->loop ? " a step" : "");
-    say_duration(writer, ", of ", finding->usual_s);
+    buffer_printf(writer->out, ", since its kernels are shorter than launching them: %.0f%s",
+                  finding->kernels, writer->loop ? " a step" : "");
+    say_duration(writer, ", of ", finding->kernel_s);
     say(writer, finding->place.node ? " on average, the most of them" : " on average");
     say_place(writer);
 }
@@ -321,7 +321,7 @@ static void say_gpu_idle(const struct writer *writer) {
     const struct finding *finding = writer->finding;
     say_share(writer, "The GPU is idle for ");
     if (finding->place.node) {
-        say_each_step(writer, ". The host gives it nothing to do for ", finding->slow_s);
+        say_each_step(writer, ". The host gives it nothing to do for ", finding->slack_s);
         say_place(writer);
         say_function(writer, ", in ");
     }

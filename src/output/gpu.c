@@ -53,7 +53,7 @@ static void say_totals(const struct sentence_sink *sink, const struct profile_gp
     buffer_free_scratch(&text, sink->out);
 }
 
-static bool is_shown(const struct profile *profile, uint32_t node, double least_s) {
+static bool is_large(const struct profile *profile, uint32_t node, double least_s) {
     const struct profile_node *own = &profile->nodes.items[node];
     double host_s = seconds_of((double)own->total_ns) * timed_share_of(profile, node);
     uint32_t loop = own->enclosing_loop;
@@ -63,24 +63,41 @@ static bool is_shown(const struct profile *profile, uint32_t node, double least_
            gpu_wait_seconds_of(profile, node) >= least_s || is_slow_part;
 }
 
+/* Marks the large sections and all around them, and counts them. */
+static size_t mark_shown(const struct profile *profile, double least_s, bool *is_shown) {
+    size_t count = 0;
+    memset(is_shown, 0, profile->nodes.count);
+    for (uint32_t node = (uint32_t)profile->nodes.count; node-- > ROOT_COUNT;) {
+        const struct profile_node *own = &profile->nodes.items[node];
+        is_shown[node] |= own->root != COUNTER_ROOT && is_large(profile, node, least_s);
+        is_shown[own->parent] |= is_shown[node];
+        count += is_shown[node];
+    }
+    return count;
+}
+
 static void add_sections(const struct sentence_sink *sink, const struct profile *profile) {
     const struct profile_gpu *gpu = &profile->gpu;
+    bool *is_shown = malloc(profile->nodes.count);
+    if (!is_shown) {
+        sink->out->failed = true;
+        return;
+    }
     struct grid grid = {.columns = 5, .drop_order = {0, 0, 0, 1, 2}};
     add_titles(&grid, (const char *[]){"launched by", "host", "GPU", "waits for GPU", "kernels"});
-    double least_s = fmax(LEAST_SHARE * fmax(gpu->all.work_s, gpu->all.span_s / 2), 1e-9);
-    for (size_t count = SIZE_MAX; count > SECTIONS_SHOWN && isfinite(least_s);) {
+    double least_s = 1.5 * fmax(LEAST_SHARE * fmax(gpu->all.work_s, gpu->all.span_s / 2), 1e-9);
+    size_t large = mark_shown(profile, least_s, is_shown);
+    for (size_t count = large; count > SECTIONS_SHOWN && isfinite(least_s);) {
         least_s *= 1.5;
-        count = 0;
-        EACH_SECTION (node, profile) {
-            count += is_shown(profile, node, least_s);
-        }
+        count = mark_shown(profile, least_s, is_shown);
     }
     size_t shown = 0;
     EACH_SECTION (index, profile) {
         const struct profile_node *node = &profile->nodes.items[index];
-        if (!is_shown(profile, index, least_s) || shown++ >= SECTIONS_SHOWN) {
+        if (!is_shown[index] || shown == SECTIONS_SHOWN) {
             continue;
         }
+        shown++;
         struct buffer *name = grid_cell(&grid);
         buffer_printf(name, "%*s", 2 * (int)(node->depth - 1), "");
         unicode_add_printable(name, node->name, node->name_length);
@@ -109,6 +126,10 @@ static void add_sections(const struct sentence_sink *sink, const struct profile 
         buffer_printf(grid_cell(&grid), "%.0f", ceil(outside->kernels));
     }
     print(sink, &grid);
+    if (large > shown) {
+        buffer_printf(sink->out, "[%zu more]\n", large - shown);
+    }
+    free(is_shown);
 }
 
 static void add_figures(struct grid *grid, const struct gpu_named *row, double whole_s) {

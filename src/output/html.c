@@ -56,6 +56,9 @@ void output_html(struct buffer *out, const struct profile *profile) {
         }
         buffer_add_text(out, "</tbody></table>\n");
     }
+    if (table.blocks.count == 0) {
+        describe_findings(&(struct sentence_sink){out, write_sentence, 0}, &findings);
+    }
     buffer_add_text(out, table.blocks.count ? "</div>\n" : "<p>No section was timed.</p></div>\n");
     findings_free(&findings, out);
     free(folding.frames);

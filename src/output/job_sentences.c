@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "output/by_rank.h"
+#include "output/gpu.h"
 #include "output/units.h"
 
 enum { MOST_NAMED = 3 };
@@ -137,8 +138,7 @@ void describe_losses(const struct sentence_sink *sink, const struct profile *pro
                       source->damaged_bytes || source->is_cut_short ? "" : " Totals are exact.");
         sentence_send(sink, SENTENCE_HEADLINE, &text);
     }
-    for (const char *at = buffer_text(&profile->sampled.notices), *end; (end = strchr(at, '\n'));
-         at = end + 1) {
+    EACH_LINE (at, end, buffer_text(&profile->sampled.notices)) {
         buffer_add(&text, at, (size_t)(end - at));
         sentence_send(sink, SENTENCE_HEADLINE, &text);
     }
@@ -166,11 +166,8 @@ static void describe_thinning(const struct sentence_sink *sink, const struct pro
     }
 }
 
-void describe_job(const struct sentence_sink *sink, const struct profile *profile) {
+static void describe_recording(const struct sentence_sink *sink, const struct profile *profile) {
     const struct profile_source *source = &profile->source;
-    if (!source->is_recording) {
-        return;
-    }
     struct buffer text = {0};
     if (source->origin.length > 0) {
         buffer_printf(&text, "%s (%s): ", buffer_text(&source->command),
@@ -197,6 +194,13 @@ void describe_job(const struct sentence_sink *sink, const struct profile *profil
         sentence_send(sink, SENTENCE_HEADLINE, &text);
     }
     buffer_free_scratch(&text, sink->out);
+}
+
+void describe_job(const struct sentence_sink *sink, const struct profile *profile) {
+    if (profile->source.is_recording) {
+        describe_recording(sink, profile);
+    }
+    describe_gpu_caveats(sink, profile);
 }
 
 /* Memory is the largest process's; the rest are sums. */

@@ -65,15 +65,6 @@ void json_findings(struct buffer *out, const struct findings *findings) {
     buffer_free_scratch(&caveats, out);
 }
 
-static void add_names(struct buffer *out, const struct stacks *names, uint32_t frame) {
-    if (frame != 0) {
-        add_names(out, names, stacks_frame(names, frame)->parent);
-        json_comma(out);
-        add_json_string(out, frame_name(names, frame),
-                        stacks_text_length(names, symbol_of(names, frame)->name));
-    }
-}
-
 static void put_times(struct buffer *out, const struct change *change,
                       const char *const keys[SIDES]) {
     json_seconds(out, keys[BEFORE], change->seconds[BEFORE]);
@@ -88,9 +79,7 @@ void json_changes(struct buffer *out, const struct difference *difference,
     buffer_add_text(out, ",\n \"sections\": [");
     ARRAY_EACH (change, difference->changes[CHANGE_OF_SECTION]) {
         json_item(out);
-        buffer_add_text(out, "\"path\": [");
-        add_names(out, names, change->frame);
-        buffer_add_text(out, "]");
+        json_section(out, "path", names, change->frame);
         put_times(out, change, keys);
     }
     buffer_add_text(out, "],\n \"functions\": [");

@@ -64,7 +64,7 @@ void json_step(struct buffer *out, const char *key, int64_t step) {
 
 void json_lines(struct buffer *out, const char *key, const struct buffer *lines) {
     buffer_printf(out, ",\n \"%s\": [", key);
-    for (const char *at = buffer_text(lines), *end; (end = strchr(at, '\n')); at = end + 1) {
+    EACH_LINE (at, end, buffer_text(lines)) {
         json_comma(out);
         add_json_string(out, at, (size_t)(end - at));
     }
@@ -93,5 +93,22 @@ void json_path(struct buffer *out, const char *key, const struct profile *profil
     json_key(out, key);
     buffer_add_text(out, "[");
     add_names(out, profile, node);
+    buffer_add_text(out, "]");
+}
+
+static void add_section_names(struct buffer *out, const struct stacks *names, uint32_t frame) {
+    if (frame != 0) {
+        add_section_names(out, names, stacks_frame(names, frame)->parent);
+        json_comma(out);
+        add_json_string(out, frame_name(names, frame),
+                        stacks_text_length(names, symbol_of(names, frame)->name));
+    }
+}
+
+void json_section(struct buffer *out, const char *key, const struct stacks *stacks,
+                  uint32_t section) {
+    json_key(out, key);
+    buffer_add_text(out, "[");
+    add_section_names(out, stacks, section);
     buffer_add_text(out, "]");
 }

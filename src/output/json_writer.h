@@ -33,6 +33,10 @@ void json_lines(struct buffer *out, const char *key, const struct buffer *lines)
 void json_name(struct buffer *out, const char *key, const struct profile_node *node);
 void json_path(struct buffer *out, const char *key, const struct profile *profile, uint32_t node);
 
+/* The path of a section that is a frame. */
+void json_section(struct buffer *out, const char *key, const struct stacks *stacks,
+                  uint32_t section);
+
 /* json_findings.c: "findings" and "caveats". */
 void json_findings(struct buffer *out, const struct findings *findings);
 

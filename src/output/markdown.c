@@ -1,4 +1,5 @@
 /* The wide table, and the report around it, in GitHub's Markdown. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/unicode.h"
@@ -85,7 +86,11 @@ static void add_functions(struct buffer *out, const struct profile_sampled *samp
         add_duration(out, function->self_s);
         buffer_add_text(out, " | ");
         add_duration(out, function->total_s);
-        buffer_printf(out, is_counted ? " | %lld |\n" : " |\n", (long long)function->calls);
+        if (is_counted) {
+            buffer_printf(out, (int64_t)function->calls < 0 ? " | -" : " | %" PRIu64,
+                          function->calls);
+        }
+        buffer_add_text(out, " |\n");
     }
 }
 
@@ -97,6 +102,9 @@ void output_markdown_report(struct buffer *out, const struct profile *profile) {
     describe_job(&sink, profile);
     ARRAY_EACH (block, table.blocks) {
         describe_block(&sink, &table, block, &findings);
+    }
+    if (table.blocks.count == 0) {
+        describe_findings(&sink, &findings);
     }
     findings_free(&findings, out);
     free(folding.frames);

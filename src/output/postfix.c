@@ -5,22 +5,13 @@
 
 enum { SECTIONS_SHOWN = 3, NAME_COLUMNS = 16 };
 
-static bool has_inner_loop(const struct profile *profile, uint32_t node) {
-    EACH_CHILD (child, profile, node) {
-        if (profile->nodes.items[child].holds_loop) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* The innermost loop that stepped last, on the main thread if there is one; else the main root. */
 static uint32_t subject_of(const struct profile *profile) {
     const struct profile_node *nodes = profile->nodes.items;
     uint32_t subject = ROLE_MAIN;
     EACH_SECTION (node, profile) {
         if (!nodes[node].loop || nodes[node].loop->steps.samples == 0 ||
-            has_inner_loop(profile, node)) {
+            nodes[node].has_inner_loop) {
             continue;
         }
         if (subject == ROLE_MAIN ||

@@ -106,7 +106,7 @@ static void say_findings(struct writer *writer) {
     }
     struct buffer caveats = {0};
     add_caveats(&caveats, findings);
-    for (const char *at = buffer_text(&caveats), *end; (end = strchr(at, '\n')); at = end + 1) {
+    EACH_LINE (at, end, buffer_text(&caveats)) {
         buffer_add(&writer->text, at, (size_t)(end - at));
         say(writer, SENTENCE_NOTE);
     }

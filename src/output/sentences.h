@@ -24,7 +24,7 @@ void describe_block(const struct sentence_sink *sink, const struct table *table,
 /* For a profile with no block. */
 void describe_findings(const struct sentence_sink *sink, const struct findings *findings);
 
-/* Headlines on how a recorded job ended, and on all that its recording lacks. */
+/* Headlines on how a recorded job ended, on all that its recording lacks, and on its GPU. */
 void describe_job(const struct sentence_sink *sink, const struct profile *profile);
 
 /* Only what the recording lacks through damage, overload or the lack of a right. */

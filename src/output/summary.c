@@ -117,7 +117,6 @@ static void add_report(struct buffer *out, const struct profile *profile, size_t
     /* An imported file's samples are only its calls over again. */
     bool shows_samples = profile->source.origin.length == 0 || profile->sampled.called.count == 0;
     describe_job(&plain.sink, profile);
-    describe_gpu_caveats(&plain.sink, profile);
     size_t start = text.length;
     if (lists_functions && profile->sampled.called.count > 0) {
         add_called_functions(&text, profile, SIZE_MAX, width);

@@ -8,7 +8,7 @@
 #define LAPTIME_PROBE_ARENA_H
 
 #include "base/shared_memory.h"
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 
 extern HIDDEN struct shared_memory arena_memory;
 

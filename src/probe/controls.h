@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 
 struct view_controls {
     _Atomic uint32_t epoch;

@@ -63,7 +63,7 @@ void event_write(struct thread *thread, enum event_kind kind, uint32_t path, uin
                  uint64_t ticks, const int64_t *step) {
     struct event_writer *writer = &thread->events;
     const struct arena_header *header = arena_header();
-    if (UNLIKELY(LOAD(header->closed_epoch) == LOAD(header->epochs[VIEW_RECORDING]))) {
+    if (UNLIKELY(recording_is_closed(header))) {
         process_stop_recording(false);
         return;
     }

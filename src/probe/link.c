@@ -6,19 +6,14 @@
 #include "base/environment.h"
 
 int link_join(const char *address, int arena_descriptor) {
-    int connection = channel_connect(address);
-    if (connection < 0) {
-        return errno;
-    }
     struct message join = {.kind = MESSAGE_JOIN,
                            .parent_pid = getppid(),
                            .rank = environment_rank(),
                            .launcher = environment_launcher()};
-    errno = EBADF;
-    int error =
-        arena_descriptor >= 0 && channel_send(connection, join, arena_descriptor) ? 0 : errno;
-    close(connection);
-    return error;
+    if (arena_descriptor < 0) {
+        return link_is_alive(address) ? EBADF : ECONNREFUSED;
+    }
+    return channel_tell(address, join, arena_descriptor) < 0 ? errno : 0;
 }
 
 bool link_is_alive(const char *address) {

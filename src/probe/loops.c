@@ -49,14 +49,16 @@ ALWAYS_INLINE struct thread *enter_for_own_step(void) {
     return thread;
 }
 
-void step_block_begin(const struct loop_options *options) {
+struct ticket step_block_begin(const struct loop_options *options) {
     struct thread *thread = enter_for_own_step();
-    if (thread && !begin_step(thread, options, BY_STEP, ticks_now())) {
+    struct step *step = thread ? begin_step(thread, options, BY_STEP, ticks_now()) : NULL;
+    if (thread && !step) {
         frames_overflow(thread, options->name);
     }
+    return (struct ticket){step, step ? LOAD(step->use) : 0};
 }
 
-void step_block_end(const lap_name *name, bool warn) { end_opened_by(BY_STEP, name, warn); }
+void step_block_end(const lap_name *name) { end_opened_by(BY_STEP, name); }
 
 ALWAYS_INLINE bool is_valid(struct ticket ticket) {
     return ticket.step && LOAD(ticket.step->use) == ticket.use;
@@ -84,6 +86,13 @@ static void let_go(struct thread *thread, struct ticket ticket) {
         STORE(ticket.step->ended_at, ticks_now());
         PUBLISH(ticket.step->ended_use, ticket.use);
         thread_notify(LOAD(ticket.step->thread));
+    }
+}
+
+void step_block_abandon(struct ticket ticket) {
+    struct thread *thread = thread_enter();
+    if (thread) {
+        let_go(thread, ticket);
     }
 }
 

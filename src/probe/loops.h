@@ -33,10 +33,13 @@ struct pass {
 struct step *step_begin(struct thread *thread, const struct loop_options *options,
                         enum opener opener, uint64_t now);
 
-void step_block_begin(const struct loop_options *options);
+struct ticket step_block_begin(const struct loop_options *options);
 
 /* NULL ends the innermost, whatever its name. */
-void step_block_end(const lap_name *name, bool warn);
+void step_block_end(const lap_name *name);
+
+/* For a block that is left from elsewhere, as when its generator is closed. */
+void step_block_abandon(struct ticket ticket);
 
 /* Asks for an item: ends the open step, and begins the next with its wait for data. */
 struct ticket pass_ask(struct pass *pass);

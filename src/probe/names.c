@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/array.h"
+#include "base/hash_index.h"
 #include "base/unicode.h"
 #include "base/warn.h"
 #include "probe/controls.h"

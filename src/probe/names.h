@@ -7,8 +7,8 @@
 #ifndef LAPTIME_PROBE_NAMES_H
 #define LAPTIME_PROBE_NAMES_H
 
+#include "contract/arena_layout.h"
 #include "laptime.h"
-#include "probe/layout.h"
 
 struct lap_name {
     const char *text; /* ends in a NUL, and may hold others */

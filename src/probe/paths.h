@@ -7,6 +7,7 @@
 #ifndef LAPTIME_PROBE_PATHS_H
 #define LAPTIME_PROBE_PATHS_H
 
+#include "base/hash_index.h"
 #include "probe/names.h"
 
 struct path {

@@ -95,11 +95,10 @@ void process_stop_recording(bool regardless) {
     probe_lock();
     const struct arena_header *header = arena_header();
     if (LOAD(controls.recording)) {
-        bool closed = ACQUIRE(header->closed_epoch) == LOAD(header->epochs[VIEW_RECORDING]);
+        bool closed = recording_is_closed(header);
         bool ended = closed || !link_is_alive(recorder_address);
         if (ended && owns_recorder) {
-            atomic_bool warned = false;
-            warn_once(&warned, "%.*s", FAILURE_SIZE - 1, closed ? header->failure : RECORDER_GONE);
+            warn_user("%.*s", FAILURE_SIZE - 1, closed ? header->failure : RECORDER_GONE);
         }
         PUBLISH(controls.recording, !ended && !regardless);
         threads_notify_all();

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 
 /* Empties the view. Each thread clears its own totals at its next operation. */
 void process_restart_view(enum view view);

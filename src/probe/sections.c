@@ -43,7 +43,7 @@ ALWAYS_INLINE bool is_on_top(const struct thread *thread, enum opener opener,
     return top->traits == opener && (opener == BY_PAIR || top->name == name);
 }
 
-static NOINLINE void end_at(enum opener opener, const lap_name *name, bool warn, uint64_t now) {
+static NOINLINE void end_at(enum opener opener, const lap_name *name, uint64_t now) {
     struct thread *thread = thread_enter();
     if (finder_is_attentive(thread)) {
         finder_before_end(thread);
@@ -56,31 +56,32 @@ static NOINLINE void end_at(enum opener opener, const lap_name *name, bool warn,
         return;
     }
     /* Native code may have begun on the thread's own stack, before its task was known. */
-    bool ended = thread->own_stack.top->name == name &&
+    const struct frame *top = thread->own_stack.top;
+    bool ended = (name ? top->name == name : (top->traits & OPENER_MASK) == opener) &&
                  frames_end_matching(thread, &thread->own_stack, opener, name, now);
     /* A scope may have ended with its step, or been jumped into, and then `name` is garbage. */
-    if (!ended && warn && opener != BY_SCOPE) {
+    if (!ended && opener != BY_SCOPE) {
         warn_unmatched_end(name);
     }
 }
 
-NOINLINE void end_opened_by(enum opener opener, const lap_name *name, bool warn) {
+NOINLINE void end_opened_by(enum opener opener, const lap_name *name) {
     if (!LOAD(controls.off)) {
-        end_at(opener, name, warn, ticks_now());
+        end_at(opener, name, ticks_now());
     }
 }
 
 static NOINLINE void end_recorded(struct thread *thread, enum opener opener, const lap_name *name,
                                   uint64_t now) {
     if (UNLIKELY(!frame_pop_usual(thread, now, true))) {
-        end_at(opener, name, true, now);
+        end_at(opener, name, now);
     }
 }
 
 ALWAYS_INLINE void end(enum opener opener, const lap_name *name) {
     struct thread *thread = this_thread;
     if (UNLIKELY(LOAD(thread->attention) || LOAD(tick_source) != TICKS_COUNTER)) {
-        end_opened_by(opener, name, true);
+        end_opened_by(opener, name);
         return;
     }
     /* Read once: a second reading, for a call that is no usual one, would hide every minimum. */
@@ -89,7 +90,7 @@ ALWAYS_INLINE void end(enum opener opener, const lap_name *name) {
     if (on_top && is_recording(thread)) {
         end_recorded(thread, opener, name, now);
     } else if (UNLIKELY(!on_top || !frame_pop_usual(thread, now, false))) {
-        end_at(opener, name, true, now);
+        end_at(opener, name, now);
     }
 }
 

@@ -18,6 +18,6 @@ void section_end(const lap_name *name);
 void section_abandon(const lap_name *name, const void *block);
 
 /* Ends the innermost frame that `opener` opened, with that name unless it is NULL. */
-void end_opened_by(enum opener opener, const lap_name *name, bool warn);
+void end_opened_by(enum opener opener, const lap_name *name);
 
 #endif

@@ -17,6 +17,14 @@ static double last_seconds(const struct profile *profile, const struct profile_n
     return node->tally.last_at == steps->last_at ? seconds_of((double)node->tally.last) : 0;
 }
 
+static uint32_t stepping_ranks(const struct profile *profile, const struct profile_node *loop) {
+    uint32_t ranks = 0;
+    for (size_t i = 0; loop->by_rank && i < profile->ranks; i++) {
+        ranks += loop->by_rank[i].calls > 0;
+    }
+    return ranks ? ranks : profile->ranks;
+}
+
 static void finish_node(struct profile *profile, uint32_t index) {
     struct profile_node *node = &profile->nodes.items[index];
     int64_t children_ns = 0;
@@ -24,7 +32,6 @@ static void finish_node(struct profile *profile, uint32_t index) {
     double children_last_s = 0;
     bool has_added_child = false;
     node->open_ns = (int64_t)node->tally.open;
-    node->holds_loop = node->loop != NULL;
     EACH_CHILD (child_index, profile, index) {
         const struct profile_node *child = &profile->nodes.items[child_index];
         children_ns = plus(children_ns, child->total_ns);
@@ -32,8 +39,9 @@ static void finish_node(struct profile *profile, uint32_t index) {
         children_last_s += child->last_s;
         has_added_child |= child->is_added;
         node->open_ns = plus(node->open_ns, child->open_ns);
-        node->holds_loop |= child->holds_loop;
+        node->has_inner_loop |= child->holds_loop;
     }
+    node->holds_loop = node->loop || node->has_inner_loop;
     /* A call that is still open counts for as much as its finished children. */
     node->total_ns =
         plus(plus((int64_t)node->tally.sum, node->tally.extra), node->open_ns) / profile->ranks;
@@ -48,6 +56,7 @@ static void finish_node(struct profile *profile, uint32_t index) {
     node->stepped_ns = node_is_implied(node) ? children_stepped_ns : (int64_t)node->tally.stepped;
     node->last_s = node_is_implied(node) ? children_last_s : last_seconds(profile, node);
     if (node->loop) {
+        node->loop->ranks = stepping_ranks(profile, node);
         node->loop->step_count = per_rank(profile, node->loop->steps.samples);
         node->loop->total_s = seconds_of((double)node->loop->steps.sum) / profile->ranks;
         node->loop->between_s = seconds_of((double)node->loop->steps.between) / profile->ranks;

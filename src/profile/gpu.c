@@ -12,22 +12,29 @@ static bool has_same_key(const struct gpu_sum *a, const struct gpu_sum *b) {
            a->kind == b->kind && a->flags == b->flags && a->device == b->device;
 }
 
-bool gpu_sums_add(struct gpu_sums *sums, const struct gpu_sum *more) {
-    uint32_t hash = hash_of(more);
+struct gpu_sum *gpu_sums_find(const struct gpu_sums *sums, const struct gpu_sum *key) {
+    uint32_t hash = hash_of(key);
     INDEX_EACH (known, &sums->index, hash) {
-        struct gpu_sum *row = &sums->rows.items[known - 1];
-        if (has_same_key(row, more)) {
-            for (size_t i = 0; i < GPU_FIGURES; i++) {
-                row->figures[i] = (int64_t)((uint64_t)row->figures[i] + (uint64_t)more->figures[i]);
-            }
-            return true;
+        if (has_same_key(&sums->rows.items[known - 1], key)) {
+            return &sums->rows.items[known - 1];
         }
     }
-    struct gpu_sum *row = ARRAY_PUSH(sums->rows);
+    return NULL;
+}
+
+bool gpu_sums_add(struct gpu_sums *sums, const struct gpu_sum *more) {
+    struct gpu_sum *row = gpu_sums_find(sums, more);
+    if (row) {
+        for (size_t i = 0; i < GPU_FIGURES; i++) {
+            row->figures[i] = (int64_t)((uint64_t)row->figures[i] + (uint64_t)more->figures[i]);
+        }
+        return true;
+    }
+    row = ARRAY_PUSH(sums->rows);
     if (row) {
         *row = *more;
     }
-    return row && index_add(&sums->index, hash, sums->rows.count);
+    return row && index_add(&sums->index, hash_of(more), sums->rows.count);
 }
 
 void gpu_sums_free(struct gpu_sums *sums) {
@@ -53,7 +60,6 @@ static void add_to_totals(struct gpu_totals *totals, const struct profile *profi
         totals->idle_s += figure(profile, sum, FIGURE_IDLE_NS);
         totals->exposed_s += figure(profile, sum, FIGURE_EXPOSED_NS);
         totals->wait_s += blocked_s;
-        totals->launch_s += figure(profile, sum, FIGURE_HOST_NS) - blocked_s;
         totals->graph_launches += sum->flags & GPU_FIRST_OF_GRAPH ? count : 0;
     }
     if (sum->kind == GPU_KERNEL) {
@@ -124,7 +130,6 @@ bool profile_sum_gpu(struct profile *profile) {
         !ARRAY_EXTEND(gpu->within, profile->nodes.count)) {
         return false;
     }
-    uint64_t devices = 0;
     ARRAY_EACH (sum, gpu->sums.rows) {
         uint32_t node = sum->seen.section;
         add_to_totals(&gpu->all, profile, sum);
@@ -137,9 +142,7 @@ bool profile_sum_gpu(struct profile *profile) {
         if (sum->kind == GPU_COPY && (sum->flags & GPU_DIRECTION_MASK) < COPY_DIRECTIONS) {
             add_to_named(&gpu->copies[sum->flags & GPU_DIRECTION_MASK], profile, sum);
         }
-        devices |= (uint64_t)runs_on_device(sum->kind) << sum->device % MOST_DEVICES;
     }
-    gpu->devices = fmax(ceil((double)__builtin_popcountll(devices) / profile->ranks), 1);
     return list_by_name(profile, GPU_KERNEL, &gpu->kernels) &&
            list_by_name(profile, GPU_OPERATOR, &gpu->operators);
 }

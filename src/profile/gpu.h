@@ -6,7 +6,7 @@
 #ifndef LAPTIME_PROFILE_GPU_H
 #define LAPTIME_PROFILE_GPU_H
 
-#include "base/gpu_kinds.h"
+#include "contract/gpu_kinds.h"
 #include "profile/samples.h"
 
 enum { MOST_DEVICES = 64, PROFILED_STEPS_KEPT = 256 };
@@ -47,6 +47,8 @@ struct gpu_sums {
     struct hash_index index;
 };
 
+/* The row that it would be added to, or NULL. */
+struct gpu_sum *gpu_sums_find(const struct gpu_sums *sums, const struct gpu_sum *key);
 bool gpu_sums_add(struct gpu_sums *sums, const struct gpu_sum *more);
 void gpu_sums_free(struct gpu_sums *sums);
 
@@ -65,7 +67,6 @@ struct gpu_totals {
     double exposed_s;
     double sync_wait_s;
     double wait_s; /* with copies that block */
-    double launch_s;
     double graph_launches;
     double timed_steps; /* 0 if all were timed */
     double timed_s;
@@ -93,8 +94,8 @@ struct profile_gpu {
         uint32_t loop;
         int64_t number;
     }) profiled;
-    /* Set by profile_sum_gpu. */
     double devices; /* of one rank */
+    /* Set by profile_sum_gpu. */
     struct gpu_totals all;
     ARRAY(struct gpu_totals) own; /* by node, as is the next */
     ARRAY(struct gpu_totals) within;

@@ -5,37 +5,13 @@
 
 #include "profile/step_history.h"
 
-enum { FIRST_BUCKETS = 64 };
-
-static uint32_t *bucket_of(const struct profile *profile, uint32_t parent, const char *name,
-                           size_t length) {
-    uint64_t hash = hash_mix(hash_bytes(name, length) + parent);
-    return &profile->buckets.items[hash % profile->buckets.count];
-}
-
-static void index_node(struct profile *profile, uint32_t index) {
-    struct profile_node *node = &profile->nodes.items[index];
-    uint32_t *bucket = bucket_of(profile, node->parent, node->name, node->name_length);
-    node->next_in_bucket = *bucket;
-    *bucket = index;
-}
-
-static bool rebuild_index(struct profile *profile, size_t bucket_count) {
-    if (!ARRAY_RESERVE(profile->buckets, bucket_count)) {
-        return false;
-    }
-    profile->buckets.count = bucket_count;
-    memset(profile->buckets.items, 0, bucket_count * sizeof(uint32_t));
-    for (uint32_t index = ROOT_COUNT; index < profile->nodes.count; index++) {
-        index_node(profile, index);
-    }
-    return true;
+static uint32_t hash_of(uint32_t parent, const char *name, size_t length) {
+    return hash_pair(hash_bytes(name, length), parent);
 }
 
 struct profile *profile_create(void) {
     struct profile *profile = calloc(1, sizeof *profile);
-    if (!profile || !ARRAY_RESERVE(profile->nodes, ROOT_COUNT) ||
-        !rebuild_index(profile, FIRST_BUCKETS)) {
+    if (!profile || !ARRAY_RESERVE(profile->nodes, ROOT_COUNT)) {
         profile_free(profile);
         return NULL;
     }
@@ -51,13 +27,13 @@ struct profile *profile_create(void) {
 static uint32_t append_child(struct profile *profile, uint32_t parent_index, const char *name,
                              size_t length) {
     uint32_t index = (uint32_t)profile->nodes.count;
-    bool indexed = index < profile->buckets.count || rebuild_index(profile, 4 * (size_t)index);
-    char *copy = indexed ? calloc(1, length + 1) : NULL;
-    struct profile_node *node = copy ? ARRAY_PUSH(profile->nodes) : NULL;
-    if (!node) {
+    char *copy = calloc(1, length + 1);
+    if (!copy || !ARRAY_RESERVE(profile->nodes, (size_t)index + 1) ||
+        !index_add(&profile->index, hash_of(parent_index, name, length), index)) {
         free(copy);
         return NO_NODE;
     }
+    struct profile_node *node = ARRAY_PUSH(profile->nodes);
     struct profile_node *parent = &profile->nodes.items[parent_index];
     node->name = memcpy(copy, name, length);
     node->name_length = (uint32_t)length;
@@ -70,19 +46,18 @@ static uint32_t append_child(struct profile *profile, uint32_t parent_index, con
         profile->nodes.items[parent->last_child].next_sibling = index;
     }
     parent->last_child = index;
-    index_node(profile, index);
     return index;
 }
 
 uint32_t profile_find_child(const struct profile *profile, uint32_t parent, const char *name,
                             size_t length) {
-    for (uint32_t index = *bucket_of(profile, parent, name, length); index != NO_NODE;) {
+    uint32_t hash = hash_of(parent, name, length);
+    INDEX_EACH (index, &profile->index, hash) {
         const struct profile_node *node = &profile->nodes.items[index];
         if (node->parent == parent && node->name_length == length &&
             memcmp(node->name, name, length) == 0) {
             return index;
         }
-        index = node->next_in_bucket;
     }
     return NO_NODE;
 }
@@ -171,7 +146,7 @@ void profile_free(struct profile *profile) {
     free(profile->sampled.called.items);
     buffer_free(&profile->source.origin);
     free(profile->nodes.items);
-    free(profile->buckets.items);
+    index_free(&profile->index);
     free(profile->processes.items);
     free(profile);
 }

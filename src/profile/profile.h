@@ -1,7 +1,7 @@
 /* The one model that every view reads: a tree of sections for each role, with loops and counters.
  *
  * Ownership: a profile owns all it points to; release it with profile_free.
- * Threading: build it on one thread. After profile_finish it never changes, and may be shared.
+ * Threading: build it on one thread. Once it is read it never changes, and may be shared.
  * Failure: NULL or false when memory runs out. The profile can then only be freed.
  */
 #ifndef LAPTIME_PROFILE_PROFILE_H
@@ -49,6 +49,7 @@ struct straggler {
 struct profile_loop {
     struct tally steps;
     /* Set by profile_finish. */
+    uint32_t ranks; /* that took a step of it */
     uint64_t step_count;
     double total_s;
     double between_s;
@@ -72,7 +73,6 @@ struct profile_node {
     uint32_t first_child;
     uint32_t last_child;
     uint32_t next_sibling;
-    uint32_t next_in_bucket;
     bool is_added; /* its time was measured elsewhere */
     struct tally tally;
     struct profile_loop *loop;
@@ -81,6 +81,7 @@ struct profile_node {
 
     /* Set by profile_finish. */
     uint32_t enclosing_loop;
+    bool has_inner_loop;
     bool holds_loop; /* it is a loop, or has one beneath it */
     uint64_t calls;
     int64_t total_ns;
@@ -155,7 +156,7 @@ struct profile {
     struct profile_gpu gpu;
     ARRAY(struct process_info) processes;
     ARRAY(struct profile_node) nodes; /* parents come before their children */
-    ARRAY(uint32_t) buckets;
+    struct hash_index index;
     uint32_t chosen_loop;  /* of a recording: the one that step numbers refer to, or NO_NODE */
     struct profile *whole; /* for one step: its run, which borrows this one's stacks */
 };

@@ -141,3 +141,13 @@ void stacks_free(struct stacks *stacks) {
     index_free(&stacks->frame_index);
     *stacks = (struct stacks){0};
 }
+
+void add_section_text(struct buffer *out, const struct stacks *stacks, uint32_t section) {
+    uint32_t parent = stacks_frame(stacks, section)->parent;
+    if (parent) {
+        add_section_text(out, stacks, parent);
+        buffer_add_text(out, "/");
+    }
+    uint32_t name = symbol_of(stacks, section)->name;
+    buffer_add(out, stacks_text(stacks, name), stacks_text_length(stacks, name));
+}

@@ -57,6 +57,11 @@ struct stacks {
     bool failed;
 };
 
+/* Threads and processes may come and go without end, so their names get only half of the room. */
+static inline bool stacks_has_room_for_owner(const struct stacks *stacks) {
+    return stacks->limit == 0 || stacks->size < stacks->limit / 2;
+}
+
 uint32_t stacks_add_text(struct stacks *stacks, const char *text, size_t length);
 uint32_t stacks_add_symbol(struct stacks *stacks, struct stack_symbol symbol);
 uint32_t stacks_add_frame(struct stacks *stacks, uint32_t parent, uint32_t symbol, uint32_t line);
@@ -109,6 +114,9 @@ static inline bool frame_is_mark(const struct stacks *stacks, uint32_t frame, co
 
 /* Fills `frames`, root first, and returns their number. */
 uint32_t stacks_unfold(const struct stacks *stacks, uint32_t leaf, uint32_t frames[DEEPEST_STACK]);
+
+/* Appends the names of a section's frames, joined by slashes. */
+void add_section_text(struct buffer *out, const struct stacks *stacks, uint32_t section);
 
 void stacks_free(struct stacks *stacks);
 

@@ -23,7 +23,13 @@ static double importance(const struct profile *profile, uint32_t loop, uint32_t 
     return (double)own->total_ns + (double)own->tally.max * steps / 100;
 }
 
-static double least_importance(const struct profile *profile, uint32_t loop, bool *failed) {
+/* Columns go to the sections above `least`, and to the first so many `ties` with it. */
+struct threshold {
+    double least;
+    size_t ties;
+};
+
+static struct threshold find_threshold(const struct profile *profile, uint32_t loop, bool *failed) {
     ARRAY(double) values = {0};
     for (uint32_t node = loop; (node = next_within(profile, loop, node)) != NO_NODE;) {
         double *value = ARRAY_PUSH(values);
@@ -33,10 +39,16 @@ static double least_importance(const struct profile *profile, uint32_t loop, boo
         }
     }
     sort_values(values.items, values.count);
-    double least =
-        values.count < MOST_COLUMNS ? -INFINITY : values.items[values.count - MOST_COLUMNS];
+    struct threshold threshold = {-INFINITY, 0};
+    if (values.count >= MOST_COLUMNS) {
+        size_t first = values.count - (MOST_COLUMNS - 1);
+        threshold.least = values.items[first];
+        for (size_t i = first; i < values.count; i++) {
+            threshold.ties += values.items[i] == threshold.least;
+        }
+    }
     free(values.items);
-    return least;
+    return threshold;
 }
 
 struct step_history *history_create(const struct profile *profile, uint32_t loop) {
@@ -46,11 +58,14 @@ struct step_history *history_create(const struct profile *profile, uint32_t loop
     }
     history->first_step = NO_STEP;
     history->columns[history->width++].node = loop;
-    double least = least_importance(profile, loop, &history->failed);
+    struct threshold threshold = find_threshold(profile, loop, &history->failed);
     for (uint32_t node = loop;
          history->width < MOST_COLUMNS && (node = next_within(profile, loop, node)) != NO_NODE;) {
         uint32_t parent = history_column_of(history, profile->nodes.items[node].parent);
-        if (parent != NO_COLUMN && importance(profile, loop, node) > least) {
+        double own = importance(profile, loop, node);
+        bool wins_tie = own == threshold.least && threshold.ties > 0;
+        if (parent != NO_COLUMN && (own > threshold.least || wins_tie)) {
+            threshold.ties -= wins_tie;
             const struct history_column *above = &history->columns[parent];
             bool is_implied = node_is_implied(&profile->nodes.items[above->node]);
             history->columns[history->width++] =
@@ -202,7 +217,7 @@ static void add_slow_step(struct step_history *history, const struct slow_step *
     }
     keep_step(history,
               &(struct kept_step){slow->number, .seconds = seconds_of((double)slow->ns),
-                                  .cpu_s = NAN, .wait_s = NAN},
+                                  .cpu_s = NAN, .wait_s = NAN, .lacks_start = true},
               cells);
 }
 
@@ -228,12 +243,13 @@ void history_totals(const struct step_history *history, const struct profile *pr
                     double *cells) {
     const struct profile_node *nodes = profile->nodes.items;
     memset(cells, 0, history->width * sizeof *cells);
-    cells[0] = nodes[history->columns[0].node].loop->total_s;
+    const struct profile_loop *loop = nodes[history->columns[0].node].loop;
+    cells[0] = seconds_of((double)loop->steps.sum) / loop->ranks;
     for (uint32_t column = 1; column < history->width; column++) {
         const struct profile_node *node = &nodes[history->columns[column].node];
         if (!node_is_implied(node)) {
             history_charge(history, cells, column,
-                           seconds_of((double)node->stepped_ns) / profile->ranks);
+                           seconds_of((double)node->stepped_ns) / loop->ranks);
         }
     }
 }

@@ -34,6 +34,7 @@ struct kept_step {
     double cpu_s;
     double wait_s;
     size_t cells_at;
+    bool lacks_start; /* it is known only from the totals */
 };
 
 struct step_window {
@@ -123,7 +124,8 @@ typedef bool step_filter(const void *context, int64_t step);
 bool history_sum_samples(const struct step_history *history, step_filter *wants,
                          const void *context, struct sample_sums *sums);
 
-/* The time of each column over all finished steps, from the exact totals. */
+/* The time of each column over all finished steps, from the exact totals, in a rank that runs the
+ * loop. */
 void history_totals(const struct step_history *history, const struct profile *profile,
                     double *cells);
 

@@ -1,5 +1,7 @@
 /* In a job that keeps in step, every rank's step takes as long. The one that the others wait for
  * has more time in some section, and that much less where they wait. */
+#include <ctype.h>
+
 #include "base/statistics.h"
 #include "profile/ranks.h"
 
@@ -15,15 +17,31 @@ struct column {
     double upper_median;
 };
 
-static bool has_word(const char *text, const char *const *words) {
+static bool has_part(const char *text, const char *const *words) {
     while (*words && !strcasestr(text, *words)) {
         words++;
     }
     return *words != NULL;
 }
 
-static const char *const COLLECTIVES[] = {"reduce",     "barrier", "gather", "broadcast", "sync",
-                                          "collective", "comm",    "wait",   NULL};
+/* By its words, so that neither "async_load" nor "commit" is one. */
+static bool names_collective(const char *name) {
+    static const char *const starts[] = {"reduce",     "allreduce", "barrier", "gather",
+                                         "allgather",  "broadcast", "sync",    "collective",
+                                         "communicat", "wait"};
+    bool names = false;
+    for (const char *at = name; *at; at++) {
+        if (at != name && isalpha((unsigned char)at[-1]) &&
+            !(islower((unsigned char)at[-1]) && isupper((unsigned char)*at))) {
+            continue;
+        }
+        for (size_t i = 0; i < COUNT_OF(starts); i++) {
+            names |= strncasecmp(at, starts[i], strlen(starts[i])) == 0;
+        }
+        names |= strncasecmp(at, "comm", 4) == 0 && !islower((unsigned char)at[4 + (at[4] == 's')]);
+    }
+    return names;
+}
 
 static bool is_in_collective(const struct stacks *stacks, uint32_t leaf) {
     static const char *const files[] = {"distributed_c10d", "_functional_collectives",
@@ -31,8 +49,8 @@ static bool is_in_collective(const struct stacks *stacks, uint32_t leaf) {
     static const char *const functions[] = {"c10d::", "MPI_", NULL};
     bool is_there = false;
     EACH_FRAME (frame, stacks, leaf) {
-        is_there |= has_word(frame_file(stacks, frame), files) ||
-                    has_word(frame_name(stacks, frame), functions);
+        is_there |= has_part(frame_file(stacks, frame), files) ||
+                    has_part(frame_name(stacks, frame), functions);
     }
     return is_there;
 }
@@ -40,7 +58,7 @@ static bool is_in_collective(const struct stacks *stacks, uint32_t leaf) {
 static void note_signs_of_waiting(struct profile *profile) {
     ARRAY_EACH (node, profile->nodes) {
         const char *name = node->name ? node->name : "";
-        node->waits = has_word(name, COLLECTIVES)    ? WAITS_BY_NAME
+        node->waits = names_collective(name)         ? WAITS_BY_NAME
                       : strcasestr(name, "backward") ? WAITS_IN_BACKWARD
                                                      : WAITS_UNKNOWN;
         node->collective_s = 0;

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 
 /* The fields are those of arena_row. */
 struct tally {

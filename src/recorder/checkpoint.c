@@ -93,7 +93,7 @@ void write_news(struct recorder *recorder) {
     write_detail(recorder);
     ARRAY_EACH (item, recorder->processes) {
         struct watched *process = *item;
-        if ((process->has_news || process->is_observed) &&
+        if ((process->has_news || process->is_observed) && !process->has_parted &&
             recorder_now(recorder) >= process->totals_due) {
             process->has_news = false;
             process->totals_due =
@@ -112,9 +112,7 @@ void write_news(struct recorder *recorder) {
 }
 
 void write_notice(struct recorder *recorder, const char *text) {
-    struct buffer *notices = &recorder->sampling.notices;
-    if (notices->length < LONGEST_NOTICES && !strstr(buffer_text(notices), text)) {
-        buffer_printf(notices, "%s\n", text);
+    if (notices_add(&recorder->sampling.notices, text)) {
         buffer_truncate(&recorder->payload, 0);
         put_text(&recorder->payload, text);
         write_state(recorder, NULL, CHUNK_NOTICE, true);

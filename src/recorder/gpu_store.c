@@ -57,7 +57,8 @@ static void hold(struct recorder *recorder, struct watched *process, struct gpu_
 }
 
 static void add_to_sums(struct recorder *recorder, struct gpu_sum sum) {
-    if (recorder->gpu_sums.rows.count >= recorder->sampling.most_sums) {
+    if (recorder->gpu_sums.rows.count >= recorder->sampling.most_sums &&
+        !gpu_sums_find(&recorder->gpu_sums, &sum)) {
         sum.seen.stack = MAX_OF(stacks_add_mark(&recorder->sampling.stacks, MARK_OTHER), 1);
     }
     gpu_sums_add(&recorder->gpu_sums, &sum);

@@ -60,24 +60,45 @@ struct thread_reading {
     thread_counts seen;
 };
 
+static uint64_t field(const char *text, const char *label) {
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
+/* By thread, since a process's own counts take in those of each child that it collects. */
+static void read_io(const struct thread_reading *reading, struct thread_count *count) {
+    struct usage_sample *sample = &reading->meter->sample;
+    char text[512];
+    if (proc_read(text, sizeof text, "%d/task/%u/io", reading->pid, count->id) > 0) {
+        sample->read_bytes += advance(&count->read_bytes, field(text, "rchar:"));
+        sample->written_bytes += advance(&count->written_bytes, field(text, "wchar:"));
+        if (reading->total) {
+            reading->total->has_io = true;
+        }
+    }
+}
+
 static void read_thread(void *context, pid_t thread) {
     struct thread_reading *reading = context;
     const thread_counts *earlier = &reading->meter->threads;
     uint32_t id = (uint32_t)thread;
-    struct thread_usage *now = ARRAY_PUSH(reading->seen);
+    struct thread_count *now = ARRAY_PUSH(reading->seen);
     if (!now) {
         return;
     }
     char text[96];
     proc_read(text, sizeof text, "%d/task/%u/schedstat", reading->pid, id);
-    const struct thread_usage *before =
+    const struct thread_count *before =
         earlier->count ? bsearch(&id, earlier->items, earlier->count, sizeof *now, compare_uint32)
                        : NULL;
-    *now = before ? *before : (struct thread_usage){.id = id};
+    *now = before ? *before : (struct thread_count){.id = id};
     char *rest;
     struct thread_usage used = {.id = id,
                                 .cpu_ns = advance(&now->cpu_ns, strtoull(text, &rest, 10))};
     used.wait_ns = advance(&now->wait_ns, strtoull(rest, NULL, 10));
+    if (used.cpu_ns > 0 || now->cpu_ns == 0) {
+        read_io(reading, now);
+    }
     if (reading->total && (used.cpu_ns > 0 || used.wait_ns > 0)) {
         reading->total->has_cpu = true;
         add_thread_use(reading->meter, reading->pid, used, reading->total);
@@ -92,11 +113,6 @@ static void read_threads(struct meter *meter, pid_t pid, struct usage *total) {
         free(meter->threads.items);
         meter->threads = reading.seen;
     }
-}
-
-static uint64_t field(const char *text, const char *label) {
-    const char *at = strstr(text, label);
-    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
 }
 
 void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *total) {
@@ -115,13 +131,9 @@ void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *tota
         sums->cpu_ns +=
             advance(&meter->cpu_ns, (uint64_t)cpu.tv_sec * NS_PER_S + (uint64_t)cpu.tv_nsec);
     }
-    char text[512];
-    if (proc_read(text, sizeof text, "%d/io", pid) > 0) {
-        sums->has_io = true;
-        sums->read_bytes += sample->read_bytes = advance(&meter->read_bytes, field(text, "rchar:"));
-        sums->written_bytes += sample->written_bytes =
-            advance(&meter->written_bytes, field(text, "wchar:"));
-    }
+    sums->read_bytes += sample->read_bytes;
+    sums->written_bytes += sample->written_bytes;
+    char text[128];
     if (proc_read(text, sizeof text, "%d/statm", pid) > 0 && field(text, " ") > 0) {
         sample->rss_bytes = field(text, " ") * (uint64_t)sysconf(_SC_PAGESIZE);
         sums->max_rss_bytes = MAX_OF(sums->max_rss_bytes, sample->rss_bytes);

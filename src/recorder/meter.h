@@ -10,14 +10,18 @@
 
 #include "recording/records.h"
 
-typedef ARRAY(struct thread_usage) thread_counts;
+typedef ARRAY(struct thread_count {
+    uint32_t id;
+    uint64_t cpu_ns;
+    uint64_t wait_ns;
+    uint64_t read_bytes;
+    uint64_t written_bytes;
+}) thread_counts;
 
 struct meter {
     /* The kernel's counts at the latest reading. */
     uint64_t time;
     uint64_t cpu_ns;
-    uint64_t read_bytes;
-    uint64_t written_bytes;
     thread_counts threads;
     struct usage_sample sample; /* what was used since the reading before */
 };

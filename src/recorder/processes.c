@@ -229,6 +229,7 @@ void part_from_process(struct recorder *recorder, pid_t pid) {
     struct watched *process = find_process(recorder, pid);
     if (process && process->arena) {
         write_totals(recorder, process, true);
+        process->has_parted = true;
     }
 }
 
@@ -238,7 +239,9 @@ static void write_last_chunks(struct recorder *recorder, struct watched *process
         write_totals(recorder, process, true);
     }
     write_gpu_work(recorder, process, true);
-    if (process->windows.loops.count > 0 && recorder->thinning.events_thinned > 0) {
+    /* While the job goes on, its steps may yet be thinned. */
+    bool may_be_thinned = recorder->thinning.events_thinned > 0 || !recorder->is_finishing;
+    if (process->windows.loops.count > 0 && may_be_thinned) {
         buffer_truncate(&recorder->payload, 0);
         put_windows(&recorder->payload, &process->windows);
         write_state(recorder, process, CHUNK_WINDOWS, true);

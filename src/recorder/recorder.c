@@ -255,6 +255,7 @@ bool recorder_run(struct recorder *recorder) {
     }
     serve_all(&session);
     segments_check(&recorder->segments);
+    recorder->is_finishing = true;
     while (recorder->processes.count > 0) {
         struct watched *last = recorder->processes.items[recorder->processes.count - 1];
         if (!check_ended(last)) {
@@ -270,8 +271,7 @@ bool recorder_run(struct recorder *recorder) {
     char failure[FAILURE_SIZE];
     describe_failure(recorder, failure);
     if (*failure && recorder->options->control >= 0) {
-        atomic_bool warned = false;
-        warn_once(&warned, "%s", failure);
+        warn_user("%s", failure);
     }
     ARRAY_EACH (connection, session.connections) {
         close(*connection);

@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -66,6 +68,12 @@ static bool make_directories(struct buffer *path) {
     return mkdir(buffer_text(path), 0777) == 0;
 }
 
+static bool is_of_job(const struct stream *stream, const char *job_id) {
+    return strncmp(stream->run.job_id, job_id, JOB_ID_SIZE - 1) == 0;
+}
+
+static const char IS_A_FILE[] = "is a file";
+
 /* NULL if this recorder may write there. */
 static const char *objection_to(const char *path, const char *job_id) {
     struct dirent **entries;
@@ -73,13 +81,13 @@ static const char *objection_to(const char *path, const char *job_id) {
     bool is_file = count < 0 && errno == ENOTDIR;
     free_listing(entries, count);
     if (count <= 0) {
-        return is_file ? "is a file" : NULL;
+        return is_file ? IS_A_FILE : NULL;
     }
     struct recording recording = {0};
     bool is_same_job = recording_open(&recording, path) && *job_id;
     bool is_finished = recording.streams.count > 0;
     ARRAY_EACH (stream, recording.streams) {
-        is_same_job &= strncmp(stream->run.job_id, job_id, JOB_ID_SIZE - 1) == 0;
+        is_same_job &= is_of_job(stream, job_id);
         is_finished &= stream->status.is_final;
     }
     recording_close(&recording);
@@ -89,15 +97,32 @@ static const char *objection_to(const char *path, const char *job_id) {
     return is_same_job ? NULL : "holds another job's run";
 }
 
+/* Another recorder of this job may have cleared the directory first, and begun to write. */
+static bool is_of_peer(const char *segment, const char *job_id) {
+    int file = *job_id ? open(segment, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (file < 0) {
+        return false;
+    }
+    bool is_locked = flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(file);
+    struct recording recording = {0};
+    bool is_peers = is_locked && recording_open(&recording, segment) &&
+                    is_of_job(recording.streams.items, job_id);
+    recording_close(&recording);
+    return is_peers;
+}
+
 /* Only segments: whatever else is there is the user's. */
-void remove_segments(const char *path) {
+void remove_segments(const char *path, const char *job_id) {
     struct dirent **entries;
     int count = list_segments(path, &entries);
     struct buffer name = {0};
     for (int i = 0; i < count; i++) {
         buffer_truncate(&name, 0);
         buffer_printf(&name, "%s/%s", path, entries[i]->d_name);
-        unlink(buffer_text(&name));
+        if (!is_of_peer(buffer_text(&name), job_id)) {
+            unlink(buffer_text(&name));
+        }
     }
     buffer_free(&name);
     free_listing(entries, count);
@@ -122,9 +147,9 @@ lap_error claim_directory(const struct directory_request *request, struct buffer
             continue;
         }
         const char *objection = objection_to(buffer_text(result), request->job_id);
-        bool is_file = objection && strcmp(objection, "is a file") == 0;
+        bool is_file = objection == IS_A_FILE;
         if (objection && request->overwrite && !is_file) {
-            remove_segments(buffer_text(result));
+            remove_segments(buffer_text(result), request->job_id);
         } else if (objection && !request->path && request->may_number) {
             continue;
         } else if (objection) {

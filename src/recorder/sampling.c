@@ -62,6 +62,10 @@ uint32_t section_frame(struct recorder *recorder, struct watched *process, uint3
 static void name_process(struct recorder *recorder, struct watched *process) {
     struct stacks *stacks = &recorder->sampling.stacks;
     const char *version = target_python_version(process->sampled.target);
+    process->sampled.is_named_as_python = version != NULL;
+    if (!stacks_has_room_for_owner(stacks)) {
+        return;
+    }
     char command[COMMAND_SHOWN];
     ssize_t length = proc_read(command, sizeof command, "%d/cmdline", process->pid);
     for (ssize_t i = 0; i + 1 < length; i++) {
@@ -75,7 +79,6 @@ static void name_process(struct recorder *recorder, struct watched *process) {
         stacks_name_symbol(stacks, SYMBOL_PROCESS, command, version ? version : "", 0);
     process->sampled.frame = stacks_add_frame(stacks, parent ? parent->sampled.frame : 0, symbol,
                                               (uint32_t)process->pid);
-    process->sampled.is_named_as_python = version != NULL;
 }
 
 static void take(void *context, const struct thread_sample *taken) {
@@ -100,9 +103,11 @@ static void take(void *context, const struct thread_sample *taken) {
     bool has_own_step = section && (section->kind == PATH_LOOP || section->loop != ROOT_PATH);
     uint64_t now = recorder_now(recorder);
     uint64_t age = ticks_reference_ns() - taken->time;
-    struct sample sample = {.seen = {process->id, (uint32_t)taken->thread_id,
-                                     stacks_add_frame(&recorder->sampling.stacks,
-                                                      process->sampled.frame, taken->thread, 0),
+    uint32_t owner =
+        process->sampled.frame
+            ? stacks_add_frame(&recorder->sampling.stacks, process->sampled.frame, taken->thread, 0)
+            : 0;
+    struct sample sample = {.seen = {process->id, (uint32_t)taken->thread_id, owner,
                                      section_frame(recorder, process, path), taken->stack,
                                      (uint16_t)taken->state, taken->holds_gil},
                             .time = now - MIN_OF(age, now),

@@ -6,7 +6,7 @@
 #ifndef LAPTIME_RECORDER_SAMPLING_H
 #define LAPTIME_RECORDER_SAMPLING_H
 
-#include "profile/call_area.h"
+#include "contract/call_area.h"
 #include "recording/sample_codec.h"
 #include "sampler/sampler.h"
 

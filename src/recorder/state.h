@@ -65,6 +65,7 @@ struct watched {
     struct arena_header *arena;
     size_t arena_size;
     uint32_t epoch;
+    bool has_parted;  /* for a recording of its own, so `totals` are its last */
     bool is_observed; /* it has not joined, and its arena is mapped read-only */
     ARRAY(struct watched_lane) lanes;
     struct snapshot snapshot; /* only its paths */
@@ -100,6 +101,7 @@ struct recorder {
     uint64_t pending_steps;
     struct buffer usage;
     bool is_behind;
+    bool is_finishing;
     struct sampling sampling;
     struct counting calls;
     struct gpu_sums gpu_sums;

@@ -12,6 +12,9 @@ struct reading {
     uint64_t first_sequence;
     struct buffer payload;
     struct usage_sample sample;
+    bool indexes;
+    bool has_skipped;
+    struct event_range range; /* of the chunk at hand */
 };
 
 static struct lane_reading *lane_of(struct reading *reading, struct recorded_process *process,
@@ -32,11 +35,27 @@ static struct lane_reading *lane_of(struct reading *reading, struct recorded_pro
     return lane;
 }
 
-static void read_block(const struct detail_visitor *visitor, struct lane_reading *lane,
-                       struct block_head head, struct cursor events) {
-    if (head.number != lane->next_block) {
-        lane->has_gap = true;
-        lane->gap_end = head.context.end;
+static void note_gap(struct reading *reading, struct lane_reading *lane, uint64_t end) {
+    lane->has_gap = reading->range.has_gap = true;
+    lane->gap_end = end;
+}
+
+static void widen(struct event_range *range, const struct event *event) {
+    range->ends.from = MIN_OF(range->ends.from, event->end);
+    range->ends.to = MAX_OF(range->ends.to, event->end);
+    if (event->step >= 0) {
+        range->lowest_step = MIN_OF(range->lowest_step, event->step);
+        range->highest_step = MAX_OF(range->highest_step, event->step);
+    }
+}
+
+static void read_block(struct reading *reading, struct lane_reading *lane, struct block_head head,
+                       struct cursor events) {
+    const struct detail_visitor *visitor = reading->visitor;
+    bool visits = !visitor->only || lane->process == visitor->only;
+    /* After skipped chunks, only the index knows whether blocks are really missing. */
+    if (head.number != lane->next_block && (!reading->has_skipped || reading->range.has_gap)) {
+        note_gap(reading, lane, head.context.end);
     }
     lane->next_block = head.number + 1;
     lane->thread_id = head.thread_id;
@@ -46,19 +65,37 @@ static void read_block(const struct detail_visitor *visitor, struct lane_reading
         bool is_known = event.path != ROOT_PATH && event.path < snapshot->paths.count &&
                         (snapshot->paths.items[event.path].kind == PATH_COUNTER) ==
                             (event.kind == EVENT_COUNTER);
-        if (LIKELY(is_known && event.kind != EVENT_LOST)) {
+        if (UNLIKELY(!is_known || event.kind == EVENT_LOST)) {
+            note_gap(reading, lane, event.end);
+            continue;
+        }
+        if (reading->indexes) {
+            widen(&reading->range, &event);
+        }
+        if (LIKELY(visits)) {
             visitor->event(visitor->context, lane, &event);
-        } else {
-            lane->has_gap = true;
-            lane->gap_end = event.end;
         }
     }
+}
+
+static bool may_skip(struct reading *reading, uint64_t sequence) {
+    const struct detail_visitor *visitor = reading->visitor;
+    const struct event_range *known = reading->stream->is_indexed && visitor->wants
+                                          ? ARRAY_FLOOR(reading->stream->event_ranges, sequence)
+                                          : NULL;
+    bool is_known = known && known->sequence == sequence;
+    reading->range =
+        is_known ? *known
+                 : (struct event_range){sequence, {UINT64_MAX, 0}, INT64_MAX, INT64_MIN, false};
+    bool skips = is_known && !known->has_gap && !visitor->wants(visitor->context, known);
+    reading->has_skipped |= skips;
+    return skips;
 }
 
 static bool is_wanted(const struct reading *reading, const struct recorded_process *process,
                       uint64_t sequence) {
     return process && process->is_selected &&
-           (!reading->visitor->only || process == reading->visitor->only) &&
+           (!reading->visitor->only || process == reading->visitor->only || reading->indexes) &&
            !(reading->visitor->only_after_totals &&
              (process->has_final_totals || sequence < process->totals.sequence));
 }
@@ -68,7 +105,9 @@ static void read_chunk(void *context, const struct chunk *chunk, struct chunk_pl
     const struct detail_visitor *visitor = reading->visitor;
     bool has_events = chunk->kind == CHUNK_EVENTS && visitor->event;
     if (!(has_events || (chunk->kind == CHUNK_USAGE && visitor->usage)) ||
-        place.sequence < reading->first_sequence || !chunk_unpack(chunk, &reading->payload)) {
+        place.sequence < reading->first_sequence ||
+        (has_events && may_skip(reading, place.sequence)) ||
+        !chunk_unpack(chunk, &reading->payload)) {
         return;
     }
     struct cursor cursor = cursor_over(&reading->payload);
@@ -89,16 +128,25 @@ static void read_chunk(void *context, const struct chunk *chunk, struct chunk_pl
         struct lane_reading *lane = has_events ? lane_of(reading, process, head.lane) : NULL;
         if (lane) {
             lane->sequence = place.sequence;
-            read_block(visitor, lane, head, events);
+            read_block(reading, lane, head, events);
         } else if (!has_events) {
             visitor->usage(visitor->context, process, &reading->sample);
+        }
+    }
+    if (reading->indexes) {
+        struct event_range *range = ARRAY_PUSH(reading->stream->event_ranges);
+        reading->recording->out_of_memory |= !range;
+        if (range) {
+            *range = reading->range;
         }
     }
 }
 
 void read_detail(struct recording *recording, struct stream *stream,
                  const struct detail_visitor *visitor) {
-    struct reading reading = {recording, stream, visitor, UINT64_MAX, {0}, {0}};
+    struct reading reading = {recording, stream, visitor, UINT64_MAX,
+                              .indexes = recording->indexes_events && !stream->is_indexed &&
+                                         !visitor->usage && !visitor->only_after_totals};
     ARRAY_EACH (process, stream->processes) {
         if (is_wanted(&reading, process, UINT64_MAX) &&
             (process->snapshot.paths.count > 1 || visitor->usage)) {
@@ -118,6 +166,7 @@ void read_detail(struct recording *recording, struct stream *stream,
         free(process->lanes.items);
         ARRAY_FORGET(process->lanes);
     }
+    stream->is_indexed |= reading.indexes;
     recording->out_of_memory |= reading.payload.failed;
     buffer_free(&reading.payload);
     free(reading.sample.threads.items);

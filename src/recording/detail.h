@@ -32,6 +32,8 @@ struct detail_visitor {
     void (*free_state)(void *state);
     bool only_after_totals;              /* skip what each process's latest totals already hold */
     const struct recorded_process *only; /* or NULL */
+    /* Once the stream is indexed, chunks of events that this refuses may be skipped. Or NULL. */
+    bool (*wants)(void *context, const struct event_range *range);
 };
 
 void read_detail(struct recording *recording, struct stream *stream,

@@ -6,7 +6,7 @@
 #define LAPTIME_RECORDING_EVENT_CODEC_H
 
 #include "base/codec.h"
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 
 struct event {
     enum event_kind kind;

@@ -1,7 +1,7 @@
 /* Charges an import's GPU work to the section and step that launched it. */
 #include <errno.h>
 
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 #include "recording/builder.h"
 #include "recording/gpu_codec.h"
 

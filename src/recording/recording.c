@@ -95,9 +95,7 @@ static void read_process(struct cursor *cursor, struct recorded_process *process
 static void read_notice(struct cursor *cursor, struct buffer *notices) {
     char text[LONGEST_TEXT];
     get_text(cursor, text, sizeof text);
-    if (notices->length < LONGEST_NOTICES && !strstr(buffer_text(notices), text)) {
-        buffer_printf(notices, "%s\n", text);
-    }
+    notices_add(notices, text);
 }
 
 static bool read_small_chunk(struct indexer *indexer, const struct chunk *chunk,
@@ -289,6 +287,10 @@ bool recording_open(struct recording *recording, const char *path) {
     }
     ARRAY_EACH (stream, recording->streams) {
         index_stream(recording, stream);
+        int64_t started = stream->run.started_unix_ns;
+        if (started && (!recording->started_unix_ns || started < recording->started_unix_ns)) {
+            recording->started_unix_ns = started;
+        }
     }
     buffer_add_text(&recording->error, recording->out_of_memory ? "out of memory" : "");
     return !recording->out_of_memory;
@@ -303,6 +305,7 @@ void recording_close(struct recording *recording) {
         free(stream->fold.exceptions.items);
         snapshot_free(&stream->folded);
         stack_ids_free(&stream->stack_ids);
+        free(stream->event_ranges.items);
     }
     close_files(recording);
     free(recording->streams.items);

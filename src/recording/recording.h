@@ -42,6 +42,15 @@ struct segment_file {
     uint64_t size;
 };
 
+/* What lies in one chunk of events. */
+struct event_range {
+    uint64_t sequence;
+    struct time_span ends;
+    int64_t lowest_step;
+    int64_t highest_step;
+    bool has_gap;
+};
+
 /* What one recorder wrote. */
 struct stream {
     ARRAY(struct segment_file) segments;
@@ -59,15 +68,19 @@ struct stream {
     struct chunk_place gpu_sums;
     uint64_t last_samples; /* that chunk's sequence number, as is the next */
     uint64_t last_gpu_work;
+    bool is_indexed;
+    ARRAY(struct event_range) event_ranges; /* by sequence */
 };
 
 struct recording {
     ARRAY(struct stream) streams;
-    struct stacks stacks;  /* of all streams */
-    struct buffer notices; /* each ends in a newline */
+    struct stacks stacks;    /* of all streams */
+    struct buffer notices;   /* each ends in a newline */
+    int64_t started_unix_ns; /* the earliest of the streams; 0 if unknown */
     uint64_t damaged_bytes;
     bool is_foreign; /* after a failure: it is a file in some other format, or a folder of traces */
     bool out_of_memory;
+    bool indexes_events; /* on the next whole pass over each stream, for later ones to skip by */
     struct buffer error;
     /* May be set before opening. `fraction` is of one pass over the files. */
     void (*show_progress)(double fraction);
@@ -79,8 +92,8 @@ struct recording {
 bool recording_open(struct recording *recording, const char *path);
 void recording_close(struct recording *recording);
 
-/* Calls `visit` for each sound chunk of the stream, once and in order. Only the first scan is given
- * the stream to note cuts in, and counts damage. */
+/* Calls `visit` for each sound chunk of the stream, once and in order. Only the first scan counts
+ * damage. */
 typedef void chunk_visitor(void *context, const struct chunk *chunk, struct chunk_place place);
 void stream_scan(struct recording *recording, struct stream *stream, bool is_first,
                  chunk_visitor *visit, void *context);

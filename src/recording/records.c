@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probe/layout.h"
+#include "contract/arena_layout.h"
 
 enum { HAS_CPU = 1, HAS_IO = 2, LARGEST_SIGNAL = 127, MOST_EXCEPTIONS = 1 << 20 };
 
@@ -230,4 +230,12 @@ void get_windows_head(struct cursor *cursor, struct windows_head *head) {
     head->width_log2 = get_at_most(cursor, 63);
     head->count = get_count(cursor, MOST_WINDOWS);
     head->series_count = get_count(cursor, PATH_SLOTS);
+}
+
+bool notices_add(struct buffer *notices, const char *text) {
+    bool is_new = notices->length < LONGEST_NOTICES && !strstr(buffer_text(notices), text);
+    if (is_new) {
+        buffer_printf(notices, "%s\n", text);
+    }
+    return is_new;
 }

@@ -101,6 +101,9 @@ void get_fold(struct cursor *cursor, struct fold_record *fold);
 void put_windows_head(struct buffer *out, const struct windows_head *head);
 void get_windows_head(struct cursor *cursor, struct windows_head *head);
 
+/* Adds it as a line, unless it is there already or there is no room. */
+bool notices_add(struct buffer *notices, const char *text);
+
 bool fold_covers(const struct fold_record *fold, uint32_t process);
 
 #endif

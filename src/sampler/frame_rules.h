@@ -7,8 +7,8 @@
 #ifndef LAPTIME_SAMPLER_FRAME_RULES_H
 #define LAPTIME_SAMPLER_FRAME_RULES_H
 
-#include "agent/registers.h"
 #include "base/codec.h"
+#include "contract/registers.h"
 
 enum place_kind {
     PLACE_SAME,

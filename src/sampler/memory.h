@@ -8,8 +8,8 @@
 
 #include <sys/types.h>
 
-#include "agent/frame_walk.h"
 #include "base/hash_index.h"
+#include "contract/frame_walk.h"
 
 struct memory {
     pid_t pid;

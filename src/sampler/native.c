@@ -2,7 +2,7 @@
  * its agent, if that was asked to because perf is refused, and else by perf. */
 #include <errno.h>
 
-#include "agent/safe_kernel.h"
+#include "contract/safe_kernel.h"
 #include "sampler/permission.h"
 #include "sampler/state.h"
 

@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "agent/captures.h"
+#include "contract/captures.h"
 
 struct perf_source {
     int file;

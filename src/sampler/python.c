@@ -86,6 +86,7 @@ bool python_each_thread(const struct python *python, struct reader reader,
          interpreters++, interpreter = read_word(reader, interpreter + layout->interpreter_next)) {
         struct python_thread thread = {
             .address = read_word(reader, interpreter + layout->interpreter_threads),
+            .interpreter = interpreter,
             .gil = layout->runtime_gil ? python->runtime + layout->runtime_gil
                                        : read_word(reader, interpreter + layout->interpreter_gil)};
         for (; thread.address && threads++ < MOST_THREADS;

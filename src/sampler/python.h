@@ -1,6 +1,6 @@
 /* Finding the CPython in a process, and reading its threads, strings and threads' names.
  *
- * Ownership: a python points to an image of the map's. Threading: no state.
+ * Ownership: a python points to an image of the sampler's. Threading: no state.
  * Failure: the process's memory is not trusted, and every walk has a bound.
  */
 #ifndef LAPTIME_SAMPLER_PYTHON_H
@@ -27,6 +27,7 @@ struct python_thread {
     uint64_t address;
     uint64_t handle;
     uint32_t id; /* as the process sees it; 0 or out of date in some versions */
+    uint64_t interpreter;
     uint64_t gil;
 };
 

@@ -6,7 +6,7 @@
 #ifndef LAPTIME_SAMPLER_PYTHON_LAYOUT_H
 #define LAPTIME_SAMPLER_PYTHON_LAYOUT_H
 
-#include "agent/frame_walk.h"
+#include "contract/frame_walk.h"
 
 enum { OLDEST_PYTHON = 10, NEWEST_PYTHON = 15, DEBUG_WORDS = 96 };
 

@@ -94,7 +94,8 @@ static void name_thread(struct target *target, struct thread *thread) {
     if (thread->python.address) {
         (void)snprintf(handle, sizeof handle, "%llx", (unsigned long long)thread->python.handle);
     }
-    if (is_named || !thread->has_python_name) {
+    if ((is_named || !thread->has_python_name) &&
+        stacks_has_room_for_owner(sampler->options.stacks)) {
         thread->symbol = stacks_name_symbol(sampler->options.stacks, SYMBOL_THREAD,
                                             is_named ? buffer_text(&name) : kernel_name, handle, 0);
     }

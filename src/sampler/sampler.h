@@ -1,4 +1,4 @@
-/* Samples the threads of other processes, without stopping or signalling them.
+/* Samples the threads of other processes, by default without stopping them.
  *
  * Ownership: the sampler borrows its stacks, and must outlive its targets. A target owns the
  *   descriptors that it is given. Threading: one thread.
@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "agent/captures.h"
+#include "contract/captures.h"
 #include "profile/samples.h"
 
 struct sampler_options {

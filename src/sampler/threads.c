@@ -113,8 +113,11 @@ static void note_python_thread(void *context, const struct python_thread *python
         list_threads(target);
         thread = match(target, python);
     }
-    /* One has several with subinterpreters, and while a thread that it starts has yet to run. */
-    if (thread && (!thread->python.address || !has_frames(target, thread->python.address))) {
+    /* One has several with subinterpreters. And a thread that it starts has its id at first, and
+     * comes earlier in the list. */
+    if (thread && (!thread->python.address || !has_frames(target, thread->python.address) ||
+                   (thread->python.interpreter == python->interpreter &&
+                    has_frames(target, python->address)))) {
         thread->python = *python;
     }
 }

@@ -1,19 +1,10 @@
 #include "sampler/unwind.h"
 
-#include <string.h>
+#include "sampler/walker.h"
 
 enum { WORDS_SEARCHED = 4096, FEWEST_CALLERS = 3, MOST_GUESSES = 4 };
 
-/* The rest may hold a signature. */
-static const uint64_t ADDRESS_BITS = (1ULL << 48) - 1;
-
 enum outcome { FOUND_CALLER, REACHED_ROOT, REACHED_ZERO, STUCK };
-
-struct walker {
-    const struct unwinding *unwinding;
-    struct registers registers;
-    bool is_in_call; /* so its pc is just past the instruction that matters */
-};
 
 static bool value_of(const struct walker *walker, struct place place, uint64_t frame,
                      uint64_t *value) {
@@ -38,7 +29,7 @@ static const struct site *site_of(const struct walker *walker) {
 static enum outcome step(struct walker *walker) {
     const struct site *site = site_of(walker);
     if (!site) {
-        return STUCK;
+        return step_out_of_handler(walker) || step_out_of_stub(walker) ? FOUND_CALLER : STUCK;
     }
     const struct frame_rules *rules = &site->rules;
     if (rules->saved[rules->return_register].kind == PLACE_UNDEFINED) {
@@ -72,79 +63,12 @@ static enum outcome step(struct walker *walker) {
     return FOUND_CALLER;
 }
 
-static bool read_code(const struct walker *walker, uint64_t address, uint8_t *out, size_t size) {
-    const struct code_range *range = code_map_find(walker->unwinding->map, address);
-    return range && range->image &&
-           elf_read(&range->image->elf, address - range->bias, out, size) == size;
-}
-
-static uint64_t relative_to(uint64_t end, const uint8_t *distance) {
-    int32_t value;
-    memcpy(&value, distance, sizeof value);
-    return end + (uint64_t)value;
-}
-
-#if defined(__x86_64__)
-/* Through a PLT's stub, whose jump may follow an endbr64 and a prefix. */
-static uint64_t past_stub(const struct walker *walker, uint64_t target) {
-    uint8_t code[11] = {0};
-    read_code(walker, target, code, sizeof code);
-    size_t at = memcmp(code, "\xF3\x0F\x1E\xFA", 4) == 0 ? 4 : 0;
-    at += code[at] == 0xF2;
-    return code[at] == 0xFF && code[at + 1] == 0x25
-               ? read_word(walker->unwinding->stack, relative_to(target + at + 6, code + at + 2))
-               : target;
-}
-
-/* Whether the bytes before a return address are a call, and where to if that can be told. */
-static bool ends_in_call(const struct walker *walker, const uint8_t code[8], uint64_t *target) {
-    uint64_t place = relative_to(walker->registers.pc, code + 4);
-    if (code[3] == 0xE8 || (code[2] == 0xFF && code[3] == 0x15)) {
-        *target =
-            code[3] == 0xE8 ? past_stub(walker, place) : read_word(walker->unwinding->stack, place);
-        return true;
-    }
-    static const size_t lengths[] = {2, 3, 4, 6, 7};
-    bool found = false;
-    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-        found |= code[8 - lengths[i]] == 0xFF && (code[9 - lengths[i]] >> 3 & 7) == 2;
-    }
-    return found;
-}
-
-/* Whether the function at `target` is the callee, or soon jumps to it in a tail call. */
-static bool leads_to(const struct walker *walker, uint64_t target, uint64_t callee) {
-    uint8_t code[256] = {0};
-    bool found = target == callee;
-    for (size_t at = 0; !found && at + 5 <= sizeof code &&
-                        (at > 0 || read_code(walker, target, code, sizeof code));
-         at++) {
-        found = code[at] == 0xE9 &&
-                past_stub(walker, relative_to(target + at + 5, code + at + 1)) == callee;
-    }
-    return found;
-}
-#else
-static bool leads_to(const struct walker *walker, uint64_t target, uint64_t callee) {
-    (void)walker;
-    return target == callee;
-}
-
-static bool ends_in_call(const struct walker *walker, const uint8_t code[8], uint64_t *target) {
-    (void)walker;
-    (void)target;
-    uint32_t last = (uint32_t)relative_to(0, code + 4);
-    return last >> 26 == 0x25 || (last & 0xFFFFFC1F) == 0xD63F0000; /* bl or blr */
-}
-#endif
-
 /* The stack is full of addresses from calls that are over. Most of those went to some other
  * function, and the rest seldom lead to further callers. */
 static bool could_be_caller(struct walker walker, uint64_t callee, int callers_checked) {
     uint8_t code[8];
     uint64_t target = 0;
-    if (!site_of(&walker) ||
-        !read_code(&walker, walker.registers.pc - sizeof code, code, sizeof code) ||
+    if (!read_code(&walker, walker.registers.pc - sizeof code, code, sizeof code) ||
         !ends_in_call(&walker, code, &target) ||
         (target && callee && !leads_to(&walker, target, callee))) {
         return false;
@@ -170,7 +94,11 @@ static enum outcome guess(struct walker *walker, const struct native_frame *call
          at < end && stack->read(stack->context, at, &word, sizeof word); at += 8, below = word) {
         struct walker caller = {walker->unwinding, .is_in_call = true};
         caller.registers.pc = word & ADDRESS_BITS;
-        caller.registers.values[STACK_REGISTER] = at + 8;
+        const struct site *its_site = site_of(&caller);
+        if (!its_site) {
+            continue;
+        }
+        caller.registers.values[STACK_REGISTER] = guess_stack_pointer(&its_site->rules, at, below);
         bool was_saved =
             at == own->values[FRAME_REGISTER] + 8 || !(own->known >> FRAME_REGISTER & 1);
         caller.registers.values[FRAME_REGISTER] = was_saved ? below : own->values[FRAME_REGISTER];
@@ -194,19 +122,24 @@ void unwind(struct native_stack *stack, const struct unwinding *unwinding,
         registers = walker.registers;
         uint64_t pc = registers.pc - walker.is_in_call;
         const struct code_range *range = code_map_find(unwinding->map, pc);
+        /* An emulator's way back from a handler is in no mapping. */
+        if (!range && step_out_of_handler(&walker)) {
+            stack->frames[stack->count++] =
+                (struct native_frame){NULL, pc, registers.values[STACK_REGISTER], false};
+            continue;
+        }
         if (!range) {
             stack->met_unmapped_code = true;
             break;
         }
         struct native_frame *frame = &stack->frames[stack->count++];
         *frame = (struct native_frame){range->image, pc - range->bias,
-                                       registers.values[STACK_REGISTER], 0, is_guessed};
+                                       registers.values[STACK_REGISTER], is_guessed};
         outcome = step(&walker);
         if ((is_guessed = outcome == STUCK && guesses++ < MOST_GUESSES)) {
             outcome = guess(&walker, frame, MOST_NATIVE_FRAMES);
             outcome = outcome == STUCK ? guess(&walker, frame, FEWEST_CALLERS) : outcome;
         }
-        frame->stack_end = walker.registers.values[STACK_REGISTER];
     }
     stack->is_whole = outcome == REACHED_ROOT || outcome == REACHED_ZERO;
 }

@@ -7,7 +7,7 @@
 #ifndef LAPTIME_SAMPLER_UNWIND_H
 #define LAPTIME_SAMPLER_UNWIND_H
 
-#include "agent/frame_walk.h"
+#include "contract/frame_walk.h"
 #include "sampler/images.h"
 
 enum { MOST_NATIVE_FRAMES = 1000 };
@@ -16,7 +16,6 @@ struct native_frame {
     struct image *image; /* NULL for code that is in no file */
     uint64_t address;    /* the file's own; in a caller, within the call */
     uint64_t stack_start;
-    uint64_t stack_end; /* equal to the start if unknown */
     bool is_guessed;
 };
 

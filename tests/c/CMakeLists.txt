@@ -25,15 +25,25 @@ if(NOT UNWIND_LIBRARY)
   skip_without(libunwind)
 endif()
 
+set(executables ${PROJECT_BINARY_DIR}/bin)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+  file(GENERATE OUTPUT emulated/laptime
+    CONTENT "#!/bin/sh\nexec ${emulator} ${executables}/laptime \"$@\"\n"
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  set(executables ${CMAKE_CURRENT_BINARY_DIR}/emulated)
+endif()
+
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(${name} ${source} support.c $<TARGET_OBJECTS:laptime_probe>)
   target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
-  target_link_libraries(${name} PRIVATE laptime_library laptime_recorder ${CMOCKA_LIBRARY})
+  target_link_libraries(${name} PRIVATE laptime_library laptime_recorder laptime_reading
+    ${CMOCKA_LIBRARY})
   target_compile_options(${name} PRIVATE -Wno-unused-parameter) # cmocka fixes the signature
-  target_link_options(${name} PRIVATE LINKER:--wrap=calloc,--wrap=realloc)
+  target_link_options(${name} PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
   target_compile_definitions(${name} PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures"
-    EXECUTABLES="${PROJECT_BINARY_DIR}/bin")
+    EXECUTABLES="${executables}")
   add_dependencies(${name} laptime_cli)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT LAPTIME_REPORT_AT_EXIT=0 TIMEOUT 300)

@@ -66,10 +66,14 @@ static bool should_fail(void) {
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, misc-use-internal-linkage): the linker's names */
+void *__real_malloc(size_t size);
+void *__wrap_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
+
+void *__wrap_malloc(size_t size) { return should_fail() ? NULL : __real_malloc(size); }
 
 void *__wrap_calloc(size_t count, size_t size) {
     return should_fail() ? NULL : __real_calloc(count, size);

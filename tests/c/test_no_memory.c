@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "probe/found.h"
 #include "probe/loops.h"
 #include "probe/tasks.h"
 #include "support.h"
@@ -18,7 +19,24 @@ static void nest(int depth) {
     lap_end();
 }
 
+static void found_loop(void) {
+    struct feed feed = {.start = NO_STEP};
+    const lap_name *name = name_from_string("backward");
+    feed_open(&feed);
+    for (int step = 0; step < 3; step++) {
+        feed_ask(&feed);
+        feed_confirm(&feed);
+        if (found_begin(name, WORK_LEARNS)) {
+            tick_ms(1);
+            found_end(name, END_COUNTED);
+        }
+    }
+    feed_close(&feed);
+    found_end_steps(false);
+}
+
 static void workload(void) {
+    found_loop();
     struct pass pass = {.options = {name_from_string("train"), NO_STEP, 0}};
     struct call call = {0};
     pass_hold(&pass, pass_ask(&pass));

@@ -100,14 +100,17 @@ static void gather_moments(void) {
     setitimer(ITIMER_PROF, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
 }
 
+/* `lost` callers next to the leaf may be missing. */
 static bool agrees(const struct code_map *map, const struct native_stack *stack,
-                   const struct moment *moment) {
-    bool same = stack->is_whole && stack->count == moment->caller_count + 1;
+                   const struct moment *moment, size_t lost) {
+    const uint64_t *callers = moment->callers + lost;
+    bool same = stack->is_whole && stack->count + lost == moment->caller_count + 1;
     for (size_t i = 1; same && i < stack->count; i++) {
-        const struct code_range *range = code_map_find(map, moment->callers[i - 1] - 1);
+        const struct code_range *range = code_map_find(map, callers[i - 1] - 1);
         /* Ours is within the call, unless a signal struck there. */
-        same = range && range->image == stack->frames[i].image &&
-               moment->callers[i - 1] - range->bias - stack->frames[i].address <= 1;
+        same = range ? range->image == stack->frames[i].image &&
+                           callers[i - 1] - range->bias - stack->frames[i].address <= 1
+                     : !stack->frames[i].image;
     }
     return same;
 }
@@ -122,7 +125,10 @@ static size_t count_agreeing(uint32_t registers_known) {
         struct registers registers = moment->registers;
         registers.known = registers_known;
         unwind(&stack, &(struct unwinding){&map, {read_copy, moment}}, registers);
-        agreeing += agrees(&map, &stack, moment);
+        /* Where calls do not push their return address, a leaf's may be in a register alone. */
+        bool may_lose_one = RED_ZONE == 0 && registers_known != ALL_REGISTERS;
+        agreeing +=
+            agrees(&map, &stack, moment, 0) || (may_lose_one && agrees(&map, &stack, moment, 1));
     }
     print_message("%zu of %d agree\n", agreeing, SNAPSHOTS);
     free(map.ranges.items);

@@ -6,8 +6,8 @@
 #include "fuzzer.h"
 #include "output/changes.h"
 #include "output/output.h"
-#include "recording/load.h"
-#include "recording/step_table.h"
+#include "reading/load.h"
+#include "reading/step_table.h"
 
 static void compare_with_itself(struct buffer *text, const struct profile *profile) {
     struct comparison comparison = {.planned = {1, 1}};

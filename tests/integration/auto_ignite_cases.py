@@ -22,6 +22,15 @@ def plain_engine():
     return Engine(lambda engine, batch: tick(2))
 
 
+def case_a_handler_s_own_arguments_follow_the_event_s():
+    engine, seen = plain_engine(), []
+    engine.register_events("custom")
+    engine.add_event_handler("custom", lambda engine, *args: seen.append(args), "own")
+    engine.add_event_handler(Events.STARTED, lambda: engine._fire_event("custom", "event's"))
+    engine.run(Data())
+    assert seen == [("event's", "own")]
+
+
 def case_a_trainer_and_its_evaluator():
     model = Model()
     optimizer = Optimizer(model)

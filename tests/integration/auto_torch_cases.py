@@ -305,7 +305,7 @@ def case_a_model_compiled_through_autograd():
     assert compiled_graphs(make_step)[1] == dict.fromkeys(training(4), 4)
 
 
-def case_a_compiled_optimizer():
+def case_a_compiled_optimizer_is_one_graph():
     def make_step(model, optimizer, backend):
         update = torch.compile(lambda: optimizer.step(), backend=backend)
         return lambda x: (model(x).sum().backward(), update())

@@ -13,3 +13,9 @@ extern "C" void solve(void (*callback)()) {
         callback();
     }
 }
+
+extern "C" void in_a_pair(void (*callback)()) {
+    LAP_BEGIN("pair");
+    callback();
+    LAP_END();
+}

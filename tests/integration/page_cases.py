@@ -76,6 +76,14 @@ def case_a_finding_selects_its_step_and_its_place():
         assert column(page, "#related") == ["model (job.py)"]
 
 
+def case_sections_outside_loops_share_one_whole():
+    made = Run()
+    made.timed("load", 30)
+    made.timed("save", 10)
+    with browser() as view:
+        assert column(view(made.save(Path("run"))), "#sections", 1) == ["75%", "25%"]
+
+
 def case_the_chart_by_mouse_and_keyboard():
     with browser() as view:
         page = view(training())

@@ -100,8 +100,11 @@ def test_an_extension_follows_asyncio_tasks(library, tmp_path):
             extension.solve(callback)
             laptime.add("after", 0)
 
+        async def unknown_task_in_a_pair():
+            extension.in_a_pair(callback)
+
         async def main():
-            await asyncio.gather(task("a"), task("b"), unknown_task())
+            await asyncio.gather(task("a"), task("b"), unknown_task(), unknown_task_in_a_pair())
 
         asyncio.run(main())
         laptime.add("last", 0)
@@ -110,8 +113,8 @@ def test_an_extension_follows_asyncio_tasks(library, tmp_path):
     extension = build_extension(tmp_path, laptime.get_include(), laptime.get_library_dir())
     result = run_script(tmp_path, job, extension, env={"LAPTIME_REPORT_AT_EXIT": "0"})
     calls = {path: row[0] for path, row in totals(document=json.loads(result.stdout)).items()}
-    expected = ["a/solve/callback", "b/solve/callback", "solve", "after", "last"]
-    assert ([calls.get(path) for path in expected], result.stderr) == ([1] * 5, "")
+    expected = ["a/solve/callback", "b/solve/callback", "solve", "after", "pair", "last"]
+    assert ([calls.get(path) for path in expected], result.stderr) == ([1] * 6, "")
 
 
 def test_the_library_exports_only_its_header():

@@ -124,3 +124,14 @@ def test_the_nerfstudio_stand_in(tmp_path):
     document = report(tmp_path / "run")
     assert operators(document)["aten::ones"] == 2
     assert sections(document=document)["Trainer.train_iteration"]["calls"] == 20
+
+
+def test_step_0_is_the_inner_loop_s(tmp_path):
+    source = """
+        import laptime, torch
+        for epoch in laptime.loop(range(2), "epoch"):
+            for batch in laptime.loop(range(3), "train"):
+                torch.ones(3).cumsum(0)
+    """
+    record_script(tmp_path, source, "--torch-steps", "0,4")
+    assert operators(report(tmp_path / "run"))["aten::cumsum"] == 2

@@ -241,3 +241,15 @@ def test_native_attaching_without_perf_asks_for_blocking(tmp_path, pid):
     stacks = record_raw(tmp_path, "-nip", pid, "--blocking", "-d0.5", "-r500", prefix=docker)
     assert count_with(stacks, "spin (job.py", "clock_gettime (libc") > 0
     assert count_with(stacks, "[no native stack]") == 0
+
+
+def test_dump_has_every_thread_of_very_many(tmp_path):
+    source = """
+        import threading
+        for _ in range(1000):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        print("ready")
+        input()
+    """
+    with running(sys.executable, write_script(tmp_path, source)) as process:
+        assert len(dump("--pid", process.pid, "--rate", 1000)) == 1001

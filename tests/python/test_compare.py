@@ -115,7 +115,7 @@ def test_the_flame_graph_is_red_where_it_grew_and_blue_where_it_shrank(tmp_path,
         ("a missing", "missing: No such file"),
         ("a other", 'other: there is no loop "train"; there is sim'),
         ("a b --fail-above 5", "takes a percentage"),
-        ("a b -o diff.png", "ends in .svg"),
+        ("a b -o diff.png", "ends in .html or .svg"),
         ("a b -o nowhere/diff.svg", "could not write nowhere/diff.svg"),
     ],
 )

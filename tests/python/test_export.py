@@ -225,3 +225,23 @@ def test_stats_exports_its_sections(tmp_path):
     assert read_folded(tmp_path / "a.folded") == {("outer", "inner"): 2000}
     with pytest.raises(ValueError, match="no loop"):
         laptime.stats().export(tmp_path / "a.csv")
+
+
+def test_the_format_follows_the_file_s_own_name(exact, tmp_path):
+    export(exact, "./o.gz", cwd=tmp_path)
+    assert json.loads(gzip.decompress((tmp_path / "o.gz").read_bytes()))
+
+
+def test_steps_are_those_of_the_chosen_thread(tmp_path):
+    source = """
+        import laptime, threading
+        def work(start):
+            for _ in laptime.loop(range(3), "work", start=start): pass
+        work(0)
+        thread = threading.Thread(target=work, args=[100])
+        thread.start()
+        thread.join()
+    """
+    record_script(tmp_path, source)
+    with export(tmp_path / "run", tmp_path / "steps.csv", "--thread", "main").open() as file:
+        assert [row["step"] for row in csv.DictReader(file)] == ["0", "1", "2"]

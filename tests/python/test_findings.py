@@ -403,3 +403,52 @@ def test_a_pattern_that_grows_is_one_finding(tmp_path):
     findings = report(made.save(tmp_path))["findings"]
     kinds = [each["kind"] for each in findings if each["function"] == "checkpoint"]
     assert (kinds[0], "spike" in kinds) == ("periodic", False)
+
+
+def test_every_spike_of_a_group_is_in_its_cost(tmp_path):
+    job = Run(sampled=False)
+    slow = set(job.random.sample(range(10, 6000), 300))
+    train(job, 6000, lambda step: step in slow and job.spend(100))
+    (spike,) = found(job, tmp_path)
+    assert (spike["step_count"], spike["cost_s"]) == (300, pytest.approx(30))
+
+
+def test_an_earlier_loop_does_not_excuse_the_time_between_steps(tmp_path):
+    job = Run()
+    for _ in job.steps(100, "pretrain"):
+        job.spend(10)
+    for step in range(100):
+        train(job, [step]).spend(10, "evaluate")
+    (between,) = [each for each in found(job, tmp_path) if each["kind"] == "between_steps"]
+    assert (between["loop"], between["cost_s"]) == ("train", pytest.approx(0.99))
+
+
+def test_caveats_are_of_the_largest_loop_with_none_inside(tmp_path):
+    job = Run(sampled=False)
+    for epoch in job.steps(2, "epoch"):
+        for _ in job.steps([epoch], "warm"):
+            job.spend(1)
+        train(job, range(epoch * 100, epoch * 100 + 100))
+    assert report(job.save(tmp_path))["caveats"] == []
+
+
+def changes(job, tmp_path, *options):
+    rows = report(job.save(tmp_path), *options)["against_typical"]["sections"]
+    return {"/".join(row["path"]): row["change_s"] for row in rows if abs(row["change_s"]) > 1e-9}
+
+
+def test_only_what_changed_is_listed_among_many_sections(tmp_path):
+    job = Run(sampled=False)
+    for step in job.steps(30):
+        for layer in range(150):
+            job.timed(f"layer{layer}", 50 if (step, layer) == (20, 140) else 1)
+    assert changes(job, tmp_path, "--step", 20) == {"train/layer140": pytest.approx(0.049)}
+
+
+def test_an_inner_loop_is_compared_as_a_whole(tmp_path):
+    job = Run(sampled=False)
+    for epoch in job.steps(9, "epoch"):
+        train(job, range(epoch * 4, epoch * 4 + 4), forward_ms=60 if epoch == 5 else 6)
+    options = ("--loop", "epoch", "--step", 5)
+    assert changes(job, tmp_path, *options) == {"epoch/train": pytest.approx(0.216)}
+    assert "train/[untracked]" not in summary(tmp_path, *options)

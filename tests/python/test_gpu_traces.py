@@ -234,3 +234,35 @@ def test_bad_sqlite_files(tmp_path):
     database.close()
     (tmp_path / "cut.sqlite").write_bytes(real("h100-nsight.sqlite").read_bytes()[:500_000])
     assert "damaged" in failure(tmp_path / "cut.sqlite")
+
+
+def test_a_cut_table_keeps_the_parents_and_says_what_it_lacks(tmp_path):
+    trace = Trace()
+    trace.host("outer", 0, 10_000)
+    for n in range(40):
+        trace.host(f"part{n}", n * 200 + 1, 20)
+        trace.launch(n * 200 + 5, "kernel", n * 200 + 10, 100 + 50 * (n < 10))
+    table = run(LAPTIME, "report", trace.save(tmp_path)).stdout.partition("launched by")[2]
+    names = [line.split("  ")[line.startswith(" ")] for line in table.splitlines()[1:13]]
+    assert names == ["outer", *(f"part{n}" for n in range(10)), "[30 more]"]
+
+
+def test_each_rank_s_devices_are_counted_apart(tmp_path):
+    for rank in range(2):
+        trace = Trace()
+        for device in range(2):
+            trace.launch(10 * device, "kernel", 30, 100)
+            trace.events[-1]["args"]["device"] = device
+        document = {"distributedInfo": {"rank": rank}, "traceEvents": trace.events}
+        (tmp_path / f"{rank}.json").write_text(json.dumps(document))
+    assert "summed over 2 devices" in " ".join(run(LAPTIME, "report", tmp_path).stdout.split())
+
+
+def test_every_format_has_the_findings_of_a_trace_with_no_section(tmp_path):
+    trace = Trace()
+    for n in range(50):
+        trace.launch(n * 100, "kernel", n * 100 + 5, 2)
+    profile = laptime.load(trace.save(tmp_path))
+    profile.export(tmp_path / "report.md")
+    for text in (str(profile), profile._repr_html_(), (tmp_path / "report.md").read_text()):
+        assert "The GPU is idle" in text

@@ -316,3 +316,19 @@ def test_peeking_at_the_loop_from_inside_it_does_not_end_its_step(capfd):
         spend("backward", 2)
     assert (loops()["train"]["steps"], totals()["train/backward"]) == (4, (4, 8))
     assert capfd.readouterr().err == ""
+
+
+def test_a_generator_that_is_closed_late_ends_only_its_own_step():
+    def steps():
+        while True:
+            with laptime.step("sim"):
+                yield
+
+    with laptime.section("episode"):
+        stale = steps()
+        next(stale)
+    with laptime.section("episode"), laptime.step("sim"):
+        tick(1)
+        stale.close()
+        spend("after", 2)
+    assert totals()["episode/sim/after"] == (1, 2)

@@ -131,3 +131,25 @@ def test_a_launcher_under_slurm_keeps_its_rank_to_itself(tmp_path, rank, size):
     document = report(tmp_path / "run")
     assert [(row["role"], row["steps"]) for row in document["loops"]] == [("main", 4)]
     assert document["ranks"] == {"count": 2, "expected": 3, "missing": [2]}
+
+
+@pytest.mark.parametrize("name", ["async_load", "commit", "awaiting"])
+def test_a_name_that_only_holds_a_collective_s_is_none(tmp_path, name):
+    for rank in range(2):
+        each = Run(rank, 0.01, rank, sampled=False)
+        for _ in each.steps(60):
+            each.timed(name, 2 + 20 * rank)
+            each.timed("backward", 25 - 20 * rank)
+        each.save(tmp_path)
+    (finding,) = report(tmp_path)["findings"]
+    assert (finding["rank"], finding["path"]) == (1, ["train", name])
+
+
+def test_a_loop_that_one_rank_runs_is_judged_in_that_rank(tmp_path):
+    def evaluate(each):
+        for step in each.steps(50 * (each.rank == 0), "eval"):
+            each.timed("forward", 510 if step == 20 else 10)
+
+    findings = job(tmp_path, 4, lambda rank, step: 0, after=evaluate)["findings"]
+    (spike,) = [finding for finding in findings if finding["kind"] == "spike"]
+    assert (spike["cost_s"], spike["share"]) == pytest.approx((0.5, 0.5), rel=0.05)

@@ -1,5 +1,6 @@
 """record(), LAPTIME_RECORD and load()."""
 
+import copy
 import multiprocessing
 import os
 import shutil
@@ -221,3 +222,78 @@ def test_importing_loads_no_zlib(tmp_path):
     extension = Path(laptime._core.__file__).read_bytes()
     library = Path(laptime.get_library_dir(), "liblaptime.so.1").read_bytes()
     assert b"libz.so" not in extension + library
+
+
+def test_a_child_goes_back_to_its_parent_s_recording(tmp_path):
+    source = """
+        import os, laptime
+        if os.fork() == 0:
+            with laptime.record(os.path.dirname(__file__) + "/own"):
+                laptime.add("inside", 1)
+            laptime.add("after", 1)
+            os._exit(0)
+        os.wait()
+    """
+    record_script(tmp_path, source)
+    assert list(totals("worker", report(tmp_path / "run"))) == ["after"]
+    assert list(totals("main", report(tmp_path / "own"))) == ["inside"]
+
+
+def test_a_report_that_cannot_be_read_does_not_raise(tmp_path, capfd):
+    with laptime.record(tmp_path / "run", quiet=False, torch_steps=5):
+        shutil.rmtree(tmp_path / "run")
+    assert "there is no report" in capfd.readouterr().err
+
+
+def test_a_profile_can_be_copied():
+    profile = laptime.stats()
+    assert copy.deepcopy({"profile": profile})["profile"].to_dict() == profile.to_dict()
+
+
+def test_a_child_s_input_and_output_count_once(tmp_path):
+    source = """
+        import os, time
+        if os.fork() == 0:
+            time.sleep(0.5)
+            os.write(os.open("/dev/null", os.O_WRONLY), bytes(10**8))
+            time.sleep(0.5)
+            os._exit(0)
+        os.wait()
+        time.sleep(0.3)
+    """
+    record_script(tmp_path, source)
+    assert report(tmp_path / "run")["processes"][0]["written_bytes"] < 10**7
+
+
+@pytest.mark.parametrize("exception", ["SystemExit(7)", "KeyboardInterrupt"])
+@pytest.mark.parametrize(
+    "begin",
+    [
+        "_core.on_first_step(stop); _core.found_begin('forward', _core.WORK_LEARNS)",
+        "_core.listen_to_steps(stop, None); laptime.step().__enter__()",
+    ],
+)
+def test_a_signal_handler_s_exit_gets_through_laptime_s_own_code(tmp_path, begin, exception):
+    source = f"""
+        import laptime, time
+        from laptime import _core
+        def stop(*_): raise {exception}
+        try:
+            {begin}
+            for _ in range(100): time.sleep(0.01)
+        except BaseException as error:
+            print(repr(error))
+    """
+    assert run_script(tmp_path, source).stdout.startswith(exception)
+
+
+def test_a_loop_runs_while_the_interpreter_shuts_down(tmp_path):
+    source = """
+        import laptime
+        class Late:
+            def __del__(self, items=laptime.loop("ab"), print=print):
+                for item in items: print(item)
+        late = Late()
+    """
+    result = run_script(tmp_path, source)
+    assert (result.stdout, result.stderr) == ("a\nb\n", "")

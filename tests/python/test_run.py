@@ -201,6 +201,20 @@ def test_recorders_with_one_job_id_join_one_run(tmp_path):
     assert loops(report(tmp_path / "run"))["train"]["steps"] == 10
 
 
+def test_overwriting_spares_a_recorder_of_the_same_job(tmp_path):
+    (tmp_path / "old").mkdir()
+    record_script(tmp_path / "old", "import laptime; laptime.add('old', 1)")
+    with Job(tmp_path, LOOP + "print('ready'); input()", "--run-id", "1") as first:
+        first.hear()
+        for segment in (tmp_path / "old/run").glob("*.seg"):
+            segment.rename(first.run / segment.name)
+        record_script(tmp_path, LOOP, "--run-id", "1", "--overwrite")
+        first.tell()
+        first.finish()
+    document = report(tmp_path / "run")
+    assert (loops(document)["train"]["steps"], "old" in totals(document=document)) == (10, False)
+
+
 @pytest.mark.parametrize(
     ("variables", "name"),
     [

@@ -85,3 +85,34 @@ def test_recorders_on_one_host_share_the_limit(tmp_path):
             job.finish()
     assert on_disk(tmp_path / "run") < 500_000
     assert loops(report(tmp_path / "run"))["train"]["steps"] == 400_000
+
+
+def test_a_process_that_ends_before_the_thinning_keeps_its_windows(tmp_path):
+    job = """
+if os.fork() == 0:
+    for step in laptime.loop(range(3000), "early"):
+        tick(1_000_000 + step * 7919 % 9973)
+    os._exit(0)
+os.wait()
+time.sleep(0.3)
+train(1_000_000, also=lambda n: n % 999 or time.sleep(1e-3))
+"""
+    record_script(tmp_path, PRELUDE + "train(5000)" + job, "--max-size", "300kB", "--rate", "0")
+    words = (LAPTIME, "report", tmp_path / "run", "--loop", "early", "--step")
+    errors = [run(*words, step, status=None).stderr for step in range(1700, 3000, 200)]
+    assert any(" ms on average" in error for error in errors)
+
+
+def test_threads_that_come_and_go_leave_room_for_stacks(tmp_path):
+    source = """
+        import threading, time
+        def late(): time.sleep(0.3)
+        for batch in range(20):
+            names = [f"{batch} {n} " + "x" * 100 for n in range(20)]
+            threads = [threading.Thread(target=time.sleep, args=[0.05], name=n) for n in names]
+            for thread in threads: thread.start()
+            for thread in threads: thread.join()
+        late()
+    """
+    record_script(tmp_path, source, "--max-size", "200kB")
+    assert "late" in [row["name"] for row in report(tmp_path / "run")["functions"]]

@@ -49,8 +49,10 @@ export class ComparePage {
     };
     const tables = [
       changeTable("section, its own time", comparison.sections, ({ path }) => path.join("/")),
-      changeTable("function", comparison.functions, ({ name, file }) =>
-        file ? `${name} (${file.split("/").at(-1)})` : name,
+      changeTable("function", comparison.functions, ({ name, file, caller }) =>
+        [name, file && `(${file.split("/").at(-1)})`, caller && `from ${caller}`]
+          .filter(Boolean)
+          .join(" "),
       ),
     ];
     this.parts = [

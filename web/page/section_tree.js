@@ -107,12 +107,20 @@ export class SectionTree {
     const compare = (a, b) =>
       sign *
       (key === "name" ? b.node.name.localeCompare(a.node.name) : (a[key] || 0) - (b[key] || 0));
+    // As in the summary, a role's sections with no loop in them share one whole.
+    const hasLoop = (row) => row.node.holdsLoop;
+    const loose = Map.groupBy(
+      children.get(0)?.filter((row) => !hasLoop(row)) ?? [],
+      (row) => row.node.role,
+    );
+    const wholeOf = (row) =>
+      hasLoop(row) ? row.total : sum(loose.get(row.node.role).map((each) => each.total));
     const under = (id, depth, outer) =>
       (key ? children.get(id)?.sort(compare) : children.get(id))?.flatMap((row) => {
         const own = {
           ...row,
           depth,
-          whole: outer ?? row.total,
+          whole: outer ?? wholeOf(row),
           isParent: children.has(row.node.id),
         };
         return [

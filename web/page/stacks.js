@@ -74,7 +74,7 @@ export class Stacks {
   // The innermost line of your own code, else the innermost of any.
   lineOf(leaf) {
     let frame = leaf;
-    while (frame && this.functions[this.frames[frame].symbol].kind !== "own")
+    while (frame && this.functions[this.frames[frame].symbol]?.kind !== "own")
       frame = this.frames[frame].parent;
     const { symbol, line } = this.frames[frame || leaf];
     const own = this.functions[symbol];

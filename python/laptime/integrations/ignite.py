@@ -54,6 +54,13 @@ class _Firing:
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._engine, name, value)
 
+    # Some versions look for the engine among a handler's arguments.
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._engine
+
+    def __hash__(self) -> int:
+        return hash(self._engine)
+
 
 class Run:
     """One call of Engine.run."""

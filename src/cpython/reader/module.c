@@ -3,8 +3,8 @@
 
 #include "base/unicode.h"
 #include "export/export.h"
-#include "recording/load.h"
-#include "recording/step_table.h"
+#include "reading/load.h"
+#include "reading/step_table.h"
 
 static PyObject *fail_and_close(struct recording *recording) {
     if (recording->is_foreign) {

@@ -10,7 +10,8 @@ static atomic_bool is_loaded;
 static _Atomic uint64_t next_look;
 
 /* From torch's stable C interface. It gives 0 on success. */
-static int32_t (*torch_current_stream)(int32_t device, void **stream);
+typedef int32_t stream_getter(int32_t device, void **stream);
+static stream_getter *_Atomic torch_current_stream;
 
 static void look(void) {
     /* By their oldest names, which every driver keeps. */
@@ -26,11 +27,13 @@ static void look(void) {
         {"cuEventElapsedTime", (void *)&functions.elapsed_ms},
         {"cuProfilerStart", (void *)&functions.start_profiler},
         {"cuProfilerStop", (void *)&functions.stop_profiler}};
-    if (find_functions(loaded_library("libcuda.so"), wanted, COUNT_OF(wanted))) {
-        struct wanted_function of_torch = {"aoti_torch_get_current_cuda_stream",
-                                           (void *)&torch_current_stream};
-        find_functions(loaded_library("libtorch_cuda.so"), &of_torch, 1);
-        PUBLISH(is_loaded, true);
+    if (!LOAD(is_loaded)) {
+        PUBLISH(is_loaded, find_functions(loaded_library("libcuda.so"), wanted, COUNT_OF(wanted)));
+    }
+    stream_getter *getter = NULL;
+    struct wanted_function of_torch = {"aoti_torch_get_current_cuda_stream", (void *)&getter};
+    if (find_functions(loaded_library("libtorch_cuda.so"), &of_torch, 1)) {
+        PUBLISH(torch_current_stream, getter);
     }
     STORE(next_look, ticks_reference_ns() + LOOK_EVERY_NS);
 }
@@ -39,11 +42,10 @@ const struct driver *driver_if_loaded(bool now) {
     if (LOAD(controls.forked)) {
         return NULL;
     }
-    if (!ACQUIRE(is_loaded) && (now || ticks_reference_ns() >= LOAD(next_look)) &&
-        pthread_mutex_trylock(&lock) == 0) {
-        if (!LOAD(is_loaded)) {
-            look();
-        }
+    /* torch may be loaded after another library has started CUDA. */
+    if (!(ACQUIRE(is_loaded) && LOAD(torch_current_stream)) &&
+        (now || ticks_reference_ns() >= LOAD(next_look)) && pthread_mutex_trylock(&lock) == 0) {
+        look();
         pthread_mutex_unlock(&lock);
     }
     return ACQUIRE(is_loaded) ? &functions : NULL;
@@ -56,8 +58,8 @@ bool find_current_stream(const struct driver *driver, struct current_stream *cur
         return false;
     }
     void *stream = NULL;
-    current->stream =
-        torch_current_stream && torch_current_stream(current->device, &stream) == 0 ? stream : NULL;
+    stream_getter *getter = ACQUIRE(torch_current_stream);
+    current->stream = getter && getter(current->device, &stream) == 0 ? stream : NULL;
     /* The default stream gives an error while a stream that it waits for is being captured. */
     CUstreamCaptureStatus status;
     return driver->is_capturing(current->stream, &status) == CUDA_SUCCESS &&

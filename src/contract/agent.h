@@ -1,0 +1,25 @@
+/* The agent: a small library in each process of a sampled job, whether that uses laptime or not. It
+ * lets the recorder read the process, and where perf is refused it copies native stacks out.
+ *
+ * Ownership: the process's. It keeps no descriptor and no thread. Threading: any thread.
+ * Failure: silent; the recorder says what it could not sample.
+ */
+#ifndef LAPTIME_CONTRACT_AGENT_H
+#define LAPTIME_CONTRACT_AGENT_H
+
+/* It lies in that directory beside liblaptime, with the sitecustomize.py that loads it. */
+#define AGENT_DIRECTORY "laptime"
+#define AGENT_FILE "liblaptime-agent.so"
+#define AGENT_JOIN "lap_private_agent_join"
+
+/* While a recorder samples, it holds one of these prefixes and then that recorder's address. */
+#define SAMPLING_VARIABLE "LAPTIME_SAMPLING"
+#define SAMPLING_PLAIN "plain:"
+#define SAMPLING_TIMERS "timers:"
+
+enum { SAMPLING_SIZE = 80 };
+
+/* Introduces the process to the recorder that the environment names, as it does when it loads. */
+__attribute__((visibility("default"))) void lap_private_agent_join(void);
+
+#endif
