@@ -140,7 +140,7 @@ def case_the_tree_and_the_flame_graph():
         flame.press("Enter")
         assert tip_at(page, flame, 700, 28).startswith("log\n")
         page.get_by_label("Order").select_option("Time order")
-        assert tip_at(page, flame, 450, 28).startswith("forward\n9")
+        assert tip_at(page, flame, 450, 28).startswith("forward\n1.0")  # the slow step
 
 
 def case_a_spike_survives_in_a_million_steps():
