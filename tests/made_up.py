@@ -62,7 +62,7 @@ class Run:
         for name in self._names:
             section = self._frame(section, 3, name)
         for name in ["<module>", *stack.split()]:
-            file, _, function = name.rpartition(":")
+            file, _, function = name.partition(":") if ":" in name else ("", "", name)
             leaf = self._frame(leaf, 0, function, file or "/home/job.py", len(function))
         self._samples += _signed(time - self._previous_sample[0])
         self._samples += _signed((self._step - self._previous_sample[1] + 2**63) % 2**64 - 2**63)
@@ -101,6 +101,13 @@ class Run:
             self._events += varints(self._now - start)
             self._coded_time = self._now
             self._event_count += 1
+
+    @contextlib.contextmanager
+    def suspended(self):
+        """Samples meanwhile are in no section, as those of an event loop are."""
+        names, self._names = self._names, []
+        yield
+        self._names = names
 
     def timed(self, name, ms, *arguments, **options):
         with self.section(name):

@@ -108,7 +108,9 @@ static uint32_t heaviest_callee(const struct search *search, uint32_t frame) {
         if (stacks_frame(search->stacks, child)->parent == frame && !is_user(search, child) &&
             symbol_of(search->stacks, child)->kind != SYMBOL_MARK &&
             grown(search->frames[child]) >= MOST * grown(search->frames[frame])) {
-            return child;
+            uint32_t beneath =
+                is_plumbing(frame_name(search->stacks, child)) ? heaviest_callee(search, child) : 0;
+            return beneath && !is_plumbing(frame_name(search->stacks, beneath)) ? beneath : child;
         }
     }
     return 0;

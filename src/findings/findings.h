@@ -35,6 +35,7 @@ enum cause {
     CAUSE_GC,
     CAUSE_NO_CORE,
     CAUSE_COMPILING,
+    CAUSE_SUSPENDED,
     CAUSES
 };
 

@@ -167,7 +167,7 @@ static struct time_tree all_calls(const struct folding *folding, struct hot_filt
     return tree;
 }
 
-static bool is_plumbing(const char *name) {
+bool is_plumbing(const char *name) {
     static const char *const starts[] = {"pybind11::", "nanobind::", "std::", "c10::", NULL};
     return starts_with_any(name, starts) || strstr(name, "+0x") || strstr(name, "+?") ||
            strstr(name, "lambda") || strstr(name, "redispatch");

@@ -50,6 +50,9 @@ bool frame_starts_a_worker(const struct stacks *stacks, uint32_t frame);
 /* A comprehension, whose time is the function's that it is written in. */
 bool frame_is_inline(const struct stacks *stacks, uint32_t frame);
 
+/* A native function that only passes a call on, or has no name to tell. */
+bool is_plumbing(const char *name);
+
 /* Whether a Python file is an installed package's or the standard library's. */
 bool is_library_file(const char *path);
 

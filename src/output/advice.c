@@ -19,6 +19,8 @@ static const char *for_spike(const struct finding *finding) {
         [CAUSE_GIL] = "Move the other thread's long stretch of Python to a process.",
         [CAUSE_GC] = GC_ADVICE,
         [CAUSE_COMPILING] = COMPILING_ADVICE,
+        [CAUSE_SUSPENDED] =
+            "Look at what it awaits there, and at other tasks that hold the event loop.",
         [CAUSE_NO_CORE] = "The machine was busy, which is not your code's doing. If it recurs, "
                           "give the job cores of its own."};
     return by_cause[finding->cause];
@@ -38,6 +40,9 @@ static const char *for_periodic(const struct profile *profile, const struct find
 }
 
 static const char *for_input_bound(const struct profile *profile, const struct finding *finding) {
+    if (finding->cause == CAUSE_SUSPENDED) {
+        return "Fetch ahead of the loop in another task, or several items at once.";
+    }
     if (isnan(finding->others_running) && profile_has_workers(profile)) {
         return "Add workers if there are cores to spare, or hand over fewer and larger batches.";
     }

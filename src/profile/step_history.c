@@ -234,8 +234,8 @@ void history_finish(struct step_history *history, const struct profile *profile,
     ARRAY_SORT(history->seen, compare_uint64);
 }
 
-const struct kept_step *history_find_step(const struct step_history *history, int64_t number) {
-    const struct kept_step *step = ARRAY_FLOOR(history->steps, (uint64_t)number);
+struct kept_step *history_find_step(const struct step_history *history, int64_t number) {
+    struct kept_step *step = ARRAY_FLOOR(history->steps, (uint64_t)number);
     return step && step->number == number ? step : NULL;
 }
 

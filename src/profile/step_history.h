@@ -33,6 +33,7 @@ struct kept_step {
     /* The most that it can have run, and waited for a core. NaN if that is unknown. */
     double cpu_s;
     double wait_s;
+    double suspended_s; /* by the samples: its thread was in an event loop, or another task */
     size_t cells_at;
     bool lacks_start; /* it is known only from the totals */
 };
@@ -116,7 +117,7 @@ void history_add_step(struct step_history *history, const struct kept_step *step
 void history_finish(struct step_history *history, const struct profile *profile, bool adds_slowest);
 
 /* NULL if it was not kept. */
-const struct kept_step *history_find_step(const struct step_history *history, int64_t number);
+struct kept_step *history_find_step(const struct step_history *history, int64_t number);
 
 /* Sums the samples of the steps that `wants`, which is also asked about NO_STEP; or all. False when
  * memory runs out. */

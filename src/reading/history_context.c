@@ -119,6 +119,12 @@ static void add_sample(void *data, const struct read_sample *read) {
     if (its_loop != loop && !is_between) {
         return;
     }
+    struct kept_step *open = is_between ? history_find_step(history, read->sample.step) : NULL;
+    if (open && !open->lacks_start && read->sample.time > open->start &&
+        read->sample.time < end_of(open)) {
+        open->suspended_s += seconds_of((double)read->sample.ns);
+        return;
+    }
     int64_t step = is_between ? NO_STEP : read->sample.step;
     context->offered++;
     uint64_t stride = stride_for(context, step);

@@ -452,3 +452,23 @@ def test_an_inner_loop_is_compared_as_a_whole(tmp_path):
     options = ("--loop", "epoch", "--step", 5)
     assert changes(job, tmp_path, *options) == {"epoch/train": pytest.approx(0.216)}
     assert "train/[untracked]" not in summary(tmp_path, *options)
+
+
+def test_a_task_that_awaits_is_not_said_to_lack_a_core(tmp_path):
+    job = Run()
+    for step in job.steps(100):
+        with job.section("data"):
+            job.spend(1, "fetch")
+            with job.suspended():
+                job.spend(409 if step == 50 else 9, "select", BLOCKED)
+        job.timed("parse", 5)
+    findings = {each["kind"]: each for each in found(job, tmp_path)}
+    for kind in ("spike", "input_bound"):
+        assert (*gist(findings[kind]), findings[kind]["cause"]) == (kind, "data", None, "suspended")
+
+
+def test_a_call_is_named_past_its_binding(tmp_path):
+    job = Run()
+    stack = "forward /lib/site-packages/e:pybind11::dispatcher /lib/site-packages/e:advance"
+    train(job, plant=lambda step: step == 90 and job.spend(300, stack))
+    assert "as it calls advance" in found(job, tmp_path)[0]["text"]
