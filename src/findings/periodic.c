@@ -245,13 +245,14 @@ static struct pattern search_column(struct search *search, size_t column) {
     search->count = 0;
     search->best = (struct pattern){0};
     for (size_t row = 0; row < history->steps.count; row++) {
-        struct outlier *outlier = &search->outliers[search->count];
-        outlier->step = history->steps.items[row].number;
-        search->count += is_outlier(search->analysis, row, column, &outlier->excess);
+        struct outlier outlier = {.step = history->steps.items[row].number};
+        if (is_outlier(search->analysis, row, column, &outlier.excess)) {
+            search->outliers[search->count++] = outlier;
+        }
     }
     qsort(search->outliers, search->count, sizeof *search->outliers, largest_first);
     for (size_t count = 4; count <= LARGEST_GROUP && count / 2 < search->count; count *= 2) {
-        try_largest(search, MIN_OF(count, search->count));
+        try_largest(search, count);
     }
     struct pattern regular = search->best;
     if (search->count > 0 && history->gaps_seen > 1) {

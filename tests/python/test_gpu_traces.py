@@ -236,6 +236,14 @@ def test_bad_sqlite_files(tmp_path):
     assert "damaged" in failure(tmp_path / "cut.sqlite")
 
 
+@pytest.mark.parametrize("spelling", [float, str])
+def test_ids_that_were_saved_again_still_tie_work_to_its_launch(tmp_path, spelling):
+    trace = waiting_trace()
+    for event in trace.events:
+        event["args"] = {key: spelling(value) for key, value in event["args"].items()}
+    assert only_finding(trace, tmp_path) == only_finding(waiting_trace(), tmp_path)
+
+
 def test_a_cut_table_keeps_the_parents_and_says_what_it_lacks(tmp_path):
     trace = Trace()
     trace.host("outer", 0, 10_000)

@@ -59,14 +59,16 @@ def split_step(name: str) -> tuple[str, int | None]:
     return (found[1], int(found[2])) if found else (name, None)
 
 
-def _whole(value: object) -> int:
-    return value if type(value) is int and 0 <= value < 2**62 else 0
+def _whole(value: object) -> int | None:
+    """A trace that another program has saved again may hold 12.0 or "12"."""
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,18}", value):
+        return int(value)
+    return int(value) if isinstance(value, int | float) and 0 <= value < 2**62 else None
 
 
 def key_of(event: dict[str, Any]) -> int | None:
     args = event.get("args")
-    key = args.get("correlation") if isinstance(args, dict) else None
-    return key if type(key) is int else None
+    return _whole(args.get("correlation")) if isinstance(args, dict) else None
 
 
 def take_from_device(launches: Launches, event: dict[str, Any], start: int, end: int) -> bool:
@@ -79,7 +81,7 @@ def take_from_device(launches: Launches, event: dict[str, Any], start: int, end:
     name = str(event.get("name") or "[unnamed]")
     ways = (way for word, way in _DIRECTIONS.items() if word in name)
     flags = next(ways, OTHER_WAY) if kind == COPY else 0
-    device, stream, size = (_whole(args.get(key)) for key in ("device", "stream", "bytes"))
+    device, stream, size = (_whole(args.get(key)) or 0 for key in ("device", "stream", "bytes"))
     piece = Piece(kind, flags, name, device % 2**32, stream % 2**32, start, end, size)
     launches.add_piece(key_of(event), piece)
     return True
