@@ -21,6 +21,8 @@ struct tick_rate {
     uint64_t valid_until;
 };
 
+static const struct tick_rate TICKS_OF_A_NANOSECOND = {.scale = 1ULL << TICK_SCALE_BITS};
+
 extern HIDDEN _Atomic(enum tick_source) tick_source;
 
 void ticks_init(void);

@@ -99,7 +99,7 @@ static void choose_mapped(struct tables *tables) {
     }
 }
 
-static void put_series(struct buffer *out, const struct profile *profile, struct series *all,
+static void put_means(struct buffer *out, const struct profile *profile, struct series *all,
                        size_t count, size_t cells, double unit) {
     for (struct series *series = all; series < all + count; series++) {
         json_item(out);
@@ -135,9 +135,9 @@ void page_add_tables(struct page_data *page) {
                         &tables);
     }
     page_open(out, "counters", "[");
-    put_series(out, profile, tables.counters, tables.counter_count, windows, 1);
+    put_means(out, profile, tables.counters, tables.counter_count, windows, 1);
     page_open(out, "byRank", "[");
-    put_series(out, profile, tables.mapped, tables.mapped_count, tables.bins * profile->ranks, 1e6);
+    put_means(out, profile, tables.mapped, tables.mapped_count, tables.bins * profile->ranks, 1e6);
     page_open(out, "ranks", "[");
     ARRAY_EACH (rank, profile->rank_list) {
         page_add_number(out, *rank);

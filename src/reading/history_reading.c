@@ -120,14 +120,11 @@ static void read_windows(struct cursor *cursor, const struct route *routes, size
         fits = history_window_of(history, tracing->windows_end - 1) != SIZE_MAX;
     }
     for (uint32_t series = 0; series < head.series_count && !cursor->failed; series++) {
-        uint32_t kind = get_at_most(cursor, UINT32_MAX);
-        uint64_t path = get_varint(cursor);
-        bool is_part = path < paths && routes[path].as_part == tracing && kind == SERIES_SECTION_NS;
-        for (uint32_t i = 0; i < head.count; i++) {
-            uint64_t value = get_varint(cursor);
-            if (fits && (path == head.loop || is_part)) {
-                add_to_window(history, i, kind, path == head.loop ? 0 : routes[path].column, value);
-            }
+        uint64_t values[MOST_WINDOWS];
+        struct series_key key = get_series(cursor, values, head.count);
+        bool is_part = key.path < paths && routes[key.path].as_part == tracing && key.kind == SERIES_SECTION_NS;
+        for (uint32_t i = 0; fits && (key.path == head.loop || is_part) && i < head.count; i++) {
+            add_to_window(history, i, key.kind, is_part ? routes[key.path].column : 0, values[i]);
         }
     }
 }

@@ -229,13 +229,10 @@ static void describe_window(struct buffer *error, struct cursor *cursor, uint32_
     uint64_t window = ((uint64_t)step - (uint64_t)head.first_step) >> head.width_log2;
     uint64_t values[SERIES_KINDS] = {0};
     for (uint32_t series = 0; series < head.series_count && !cursor->failed; series++) {
-        uint64_t kind = get_varint(cursor);
-        bool is_of_loop = get_varint(cursor) == loop && kind < SERIES_KINDS;
-        for (uint32_t i = 0; i < head.count; i++) {
-            uint64_t value = get_varint(cursor);
-            if (is_of_loop && i == window) {
-                values[kind] = value;
-            }
+        uint64_t all[MOST_WINDOWS];
+        struct series_key key = get_series(cursor, all, head.count);
+        if (key.path == loop && key.kind < SERIES_KINDS && window < head.count) {
+            values[key.kind] = all[window];
         }
     }
     if (!cursor->failed && head.loop == loop && values[SERIES_STEPS] > 0) {

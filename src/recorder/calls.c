@@ -75,9 +75,8 @@ static bool add_process(struct recorder *recorder, struct watched *process,
     learn_functions(stacks, counted);
     learn_nodes(stacks, counted, MIN_OF(count, MOST_CALL_NODES), limit / 2);
     stacks->limit = limit;
-    static const struct tick_rate nanoseconds = {.scale = 1ULL << TICK_SCALE_BITS};
     const struct tick_rate *rate =
-        LOAD(counted->area->counts_nanoseconds) ? &nanoseconds : &recorder->rate;
+        LOAD(counted->area->counts_nanoseconds) ? &TICKS_OF_A_NANOSECOND : &recorder->rate;
     bool added = true;
     for (size_t number = counted->nodes.count; number-- > 1;) {
         struct counted_node *known = &counted->nodes.items[number];

@@ -110,16 +110,15 @@ struct job_clock {
 };
 
 static struct job_clock clock_of(struct recorder *recorder, const struct watched *process) {
-    static const struct tick_rate nanoseconds = {.scale = 1ULL << TICK_SCALE_BITS};
     recorder_now(recorder); /* brings its rate up to date */
     switch (LOAD(process->arena->tick_source)) {
     case TICKS_COUNTER:
         return (struct job_clock){recorder->start_ticks, recorder->rate};
     case TICKS_MONOTONIC:
-        return (struct job_clock){recorder->start_ns, nanoseconds};
+        return (struct job_clock){recorder->start_ns, TICKS_OF_A_NANOSECOND};
     default:
         return (struct job_clock){LOAD(process->arena->recording_since) - process->record.joined_at,
-                                  nanoseconds};
+                                  TICKS_OF_A_NANOSECOND};
     }
 }
 

@@ -128,15 +128,6 @@ void windows_add(struct windows *windows, const struct event *event, uint64_t gr
     loop->latest_groups[0] = group;
 }
 
-static void put_series(struct buffer *out, enum series_kind kind, size_t path,
-                       const uint64_t *values, uint32_t count) {
-    put_varint(out, kind);
-    put_varint(out, path);
-    for (uint32_t i = 0; i < count; i++) {
-        put_varint(out, values[i]);
-    }
-}
-
 static void put_loop(struct buffer *out, const struct windows *windows,
                      const struct loop_windows *loop) {
     struct windows_head head = {loop->path, loop->first_step, loop->width_log2, loop->used,
@@ -146,11 +137,11 @@ static void put_loop(struct buffer *out, const struct windows *windows,
     }
     put_windows_head(out, &head);
     for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++) {
-        put_series(out, kind, loop->path, loop->series[kind], loop->used);
+        put_series(out, (struct series_key){kind, loop->path}, loop->series[kind], loop->used);
     }
     ARRAY_EACH (path, windows->paths) {
         if (path->loop == loop && path->sums) {
-            put_series(out, SERIES_SECTION_NS, (size_t)(path - windows->paths.items), path->sums,
+            put_series(out, (struct series_key){SERIES_SECTION_NS, (uint64_t)(path - windows->paths.items)}, path->sums,
                        loop->used);
         }
     }

@@ -232,6 +232,24 @@ void get_windows_head(struct cursor *cursor, struct windows_head *head) {
     head->series_count = get_count(cursor, PATH_SLOTS);
 }
 
+void put_series(struct buffer *out, struct series_key key, const uint64_t *values, uint32_t count) {
+    put_varint(out, key.kind);
+    put_varint(out, key.path);
+    for (uint32_t i = 0; i < count; i++) {
+        put_varint(out, values[i]);
+    }
+}
+
+struct series_key get_series(struct cursor *cursor, uint64_t *values, uint32_t count) {
+    struct series_key key;
+    key.kind = get_varint(cursor);
+    key.path = get_varint(cursor);
+    for (uint32_t i = 0; i < count; i++) {
+        values[i] = get_varint(cursor);
+    }
+    return key;
+}
+
 bool notices_add(struct buffer *notices, const char *text) {
     bool is_new = notices->length < LONGEST_NOTICES && !strstr(buffer_text(notices), text);
     if (is_new) {

@@ -79,13 +79,18 @@ enum series_kind {
     SERIES_KINDS,
 };
 
-/* Followed by `series_count` of: a series_kind, a path, and `count` varints. */
+/* Followed by `series_count` series. */
 struct windows_head {
     uint32_t loop;
     int64_t first_step;
     uint32_t width_log2;
     uint32_t count;
     uint32_t series_count;
+};
+
+struct series_key {
+    uint64_t kind;
+    uint64_t path;
 };
 
 void put_run(struct buffer *out, const struct run_record *run);
@@ -100,6 +105,8 @@ void put_fold(struct buffer *out, const struct fold_record *fold);
 void get_fold(struct cursor *cursor, struct fold_record *fold);
 void put_windows_head(struct buffer *out, const struct windows_head *head);
 void get_windows_head(struct cursor *cursor, struct windows_head *head);
+void put_series(struct buffer *out, struct series_key key, const uint64_t *values, uint32_t count);
+struct series_key get_series(struct cursor *cursor, uint64_t *values, uint32_t count);
 
 /* Adds it as a line, unless it is there already or there is no room. */
 bool notices_add(struct buffer *notices, const char *text);
