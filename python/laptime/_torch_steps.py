@@ -113,7 +113,7 @@ class _Steps:
         items = (item.partition(":") for item in text.split(",") if item)
         self.wanted = {int(number): how == "blocking" for number, _, how in items}
         self._directory = directory
-        self._loop = 0
+        self._loop = self._outer = 0
         self._thread = 0
         self._trace: Trace | None = None
         self._number = 0
@@ -142,7 +142,9 @@ class _Steps:
         if self._trace and steps[0][2] and any(step[:2] == first for step in steps[1:]):
             self._trace.was_void = True
             self.stop()
-            self._loop = 0
+            self._outer, self._loop = self._loop, 0
+        elif not self._trace and steps[0][0] == self._outer and steps[0][1] in self.wanted:
+            self._loop = 0  # the inner one runs only now and then, as an evaluation does
 
     def hear(self, steps: list[tuple[int, int, bool]]) -> None:
         """Each open step, the innermost first: its loop, its number, and if it has the name."""

@@ -10,7 +10,14 @@
 #include <unistd.h>
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
-enum { STATE_FIELD = 3, PARENT_FIELD = 4, THREADS_FIELD = 20, STARTED_FIELD = 22, EXIT_FIELD = 52 };
+enum {
+    STATE_FIELD = 3,
+    PARENT_FIELD = 4,
+    CHILD_FAULTS_FIELD = 11,
+    THREADS_FIELD = 20,
+    STARTED_FIELD = 22,
+    EXIT_FIELD = 52
+};
 
 ssize_t proc_read(char *text, size_t size, const char *format, ...) {
     char path[128] = "/proc/";
@@ -40,8 +47,12 @@ bool proc_read_status(pid_t pid, struct proc_status *status) {
     for (size_t field = STATE_FIELD + 1; field <= EXIT_FIELD; field++) {
         fields[field] = strtoull(at, &at, 10);
     }
-    *status = (struct proc_status){state, (pid_t)fields[PARENT_FIELD], (long)fields[THREADS_FIELD],
-                                   fields[STARTED_FIELD], (int)fields[EXIT_FIELD]};
+    *status = (struct proc_status){state,
+                                   (pid_t)fields[PARENT_FIELD],
+                                   (long)fields[THREADS_FIELD],
+                                   fields[CHILD_FAULTS_FIELD],
+                                   fields[STARTED_FIELD],
+                                   (int)fields[EXIT_FIELD]};
     return true;
 }
 

@@ -15,8 +15,9 @@ struct proc_status {
     char state; /* such as 'T' for stopped and 'Z' for ended */
     pid_t parent;
     long threads;
-    unsigned long long started; /* tells it from a later process with its pid */
-    int wait_status;            /* once it has ended */
+    unsigned long long faults_of_children; /* grows with each that it collects */
+    unsigned long long started;            /* tells it from a later process with its pid */
+    int wait_status;                       /* once it has ended */
 };
 
 /* Reads up to `size` - 1 bytes of the file under /proc, and ends them with a NUL. Returns their

@@ -2,6 +2,9 @@
  * cannot fail. */
 #include "cpython/extension.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 static int raise_again(void *exception) {
     PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_DECREF(exception);
@@ -15,10 +18,12 @@ bool put_off_interrupt(void) {
     PyObject *parts[3];
     PyErr_Fetch(&parts[0], &parts[1], &parts[2]);
     PyErr_NormalizeException(&parts[0], &parts[1], &parts[2]);
-    Py_XDECREF(parts[0]);
-    Py_XDECREF(parts[2]);
-    if (Py_AddPendingCall(raise_again, parts[1]) != 0) {
+    /* A pending call keeps the exception itself, but runs only on the main thread. */
+    if (syscall(SYS_gettid) != getpid() || Py_AddPendingCall(raise_again, parts[1]) != 0) {
+        PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), parts[0]);
         Py_DECREF(parts[1]);
     }
+    Py_XDECREF(parts[0]);
+    Py_XDECREF(parts[2]);
     return true;
 }

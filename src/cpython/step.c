@@ -5,8 +5,8 @@
 typedef struct {
     PyObject_HEAD
     struct loop_options options;
-    struct ticket latest;
-    const void *block; /* that entered it then */
+    size_t open_blocks;
+    struct ticket only; /* the step of its open block, if there is just one */
 } Step;
 
 static PyTypeObject step_type;
@@ -42,7 +42,8 @@ static PyObject *step_function(PyObject *Py_UNUSED(module), PyObject *const *arg
     Step *step = PyObject_New(Step, &step_type);
     if (step) {
         step->options = options;
-        step->block = NULL;
+        step->open_blocks = 0;
+        step->only = (struct ticket){0};
     }
     return (PyObject *)step;
 }
@@ -51,19 +52,21 @@ static PyObject *step_enter(Step *self, PyObject *Py_UNUSED(nothing)) {
     if (!note_step_begins()) {
         return NULL;
     }
-    self->block = running_block(follow_task());
-    self->latest = probe.step_block_begin(&self->options);
+    follow_task();
+    struct ticket ticket = probe.step_block_begin(&self->options);
+    self->only = self->open_blocks++ == 0 ? ticket : (struct ticket){0};
     note_step_changed();
     Py_RETURN_NONE;
 }
 
 static PyObject *step_exit(Step *self, PyObject *const *args, Py_ssize_t count) {
-    const PyThreadState *state = follow_task();
-    if (LIKELY(!exits_closing_generator(args, count))) {
+    follow_task();
+    if (UNLIKELY(exits_closing_generator(args, count) && self->only.step)) {
+        probe.step_block_abandon(self->only);
+    } else {
         probe.step_block_end(self->options.name);
-    } else if (self->block && self->block == running_block(state)) {
-        probe.step_block_abandon(self->latest);
     }
+    self->open_blocks -= self->open_blocks > 0;
     note_step_changed();
     Py_RETURN_NONE;
 }

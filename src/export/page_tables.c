@@ -100,7 +100,7 @@ static void choose_mapped(struct tables *tables) {
 }
 
 static void put_means(struct buffer *out, const struct profile *profile, struct series *all,
-                       size_t count, size_t cells, double unit) {
+                      size_t count, size_t cells, double unit) {
     for (struct series *series = all; series < all + count; series++) {
         json_item(out);
         json_name(out, "name", &profile->nodes.items[series->node]);

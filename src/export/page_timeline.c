@@ -76,9 +76,8 @@ static void choose_spans(struct gathering *gathering, const struct page_data *pa
     ARRAY_EACH (step, history->steps) {
         struct span *span = step->lacks_start ? NULL : ARRAY_PUSH(gathering->spans);
         if (span) {
-            *span = (struct span){step->start + offset,
-                                  step->start + offset + (uint64_t)(step->seconds * 1e9),
-                                  step->number, step->seconds, 0};
+            *span = (struct span){step->start + offset, end_of_step(step) + offset, step->number,
+                                  step->seconds, 0};
         }
     }
     ARRAY_SORT(gathering->spans, by_priority);
@@ -237,8 +236,8 @@ void page_add_timeline(struct page_data *page, const struct findings *findings) 
     if (page->history) {
         choose_spans(&gathering, page, findings, offset);
     } else if (ARRAY_PUSH(gathering.spans)) {
-        gathering.spans.items[0] = (struct span){
-            0, offset + (uint64_t)fmin(page->profile->wall_s * 1e9, 1e18) + 1, .step = -1};
+        gathering.spans.items[0] =
+            (struct span){0, offset + ns_of(page->profile->wall_s) + 1, .step = -1};
     }
     page->export->source = SOURCE_SAMPLES;
     if (gathering.spans.count > 0) {

@@ -141,7 +141,7 @@ void write_pprof(struct export *export) {
     put_type(&writing, PROFILE_PERIOD_TYPE, "wall", "nanoseconds");
     put_number(&export->out, PROFILE_PERIOD, count_unit_ns(export));
     put_number(&export->out, PROFILE_TIME, (uint64_t)export->profile->source.started_unix_ns);
-    put_number(&export->out, PROFILE_DURATION, (uint64_t)fmin(export->profile->wall_s * 1e9, 1e18));
+    put_number(&export->out, PROFILE_DURATION, ns_of(export->profile->wall_s));
     read_stacks(export, put_sample_message, &writing, true);
     require_stacks(export, export->labels.symbols.count > 0);
     put_symbols(&writing);

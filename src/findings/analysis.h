@@ -76,6 +76,11 @@ bool is_gc_column(const struct analysis *analysis, size_t column);
 /* Whether that loss is worth a finding: in all, or because each affected step is very slow. */
 bool cost_matters(const struct analysis *analysis, double cost_s, double each_s);
 
+/* Whether that time is mostly missing from the finding's samples, and its task was suspended for as
+ * long. */
+bool was_suspended(const struct analysis *analysis, const struct finding *finding, double seconds,
+                   double suspended_s);
+
 /* place.c: where that growth of the columns lies. */
 struct place find_place(const struct analysis *analysis, const double *growth);
 

@@ -67,8 +67,8 @@ void find_input_bound(struct analysis *analysis) {
     struct finding finding = new_finding(analysis, FINDING_INPUT_BOUND);
     finding.culprit = find_heaviest(analysis, (struct sample_filter){in_data, data, NULL});
     finding.cause = finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_UNKNOWN;
-    if (suspended_share(analysis->history) * analysis->loop->total_s >
-        steady_within(analysis, column) / 2) {
+    if (was_suspended(analysis, &finding, steady_within(analysis, column),
+                      suspended_share(analysis->history) * analysis->loop->total_s)) {
         finding.cause = CAUSE_SUSPENDED;
         finding.culprit = (struct culprit){0};
     } else if (finding.culprit.samples > 0 && finding.cause != CAUSE_COMPUTED) {

@@ -8,6 +8,7 @@ enum { MOST_BLAMED = 200, MOST_GROUPS = 16 };
 /* Shorter ones happen on any shared machine, and no sample would explain them. */
 static const double LEAST_EXCESS_S = 0.025;
 static const double LEAST_GC_S = 0.005;
+static const double LEAST_PREEMPTION_S = 50e-6;
 static const double LEAST_STALL_S = 0.2;
 static const double LEAST_STALL_SHARE = 0.02;
 
@@ -20,9 +21,17 @@ struct spike {
 static bool had_no_core(const struct analysis *analysis, const struct kept_step *step,
                         const struct finding *finding) {
     double sampled = finding->cost_s * 1e9 / (double)analysis->profile->sampled.period_ns;
+    /* An inner loop's samples are in its own history. */
+    if (finding->place.node != analysis->node &&
+        analysis->profile->nodes.items[finding->place.node].loop) {
+        sampled = 0;
+    }
     bool seemed_to_run = finding->culprit.samples > 0 ? finding->cause == CAUSE_COMPUTED
                                                       : isfinite(sampled) && sampled >= 3 &&
                                                             analysis->history->samples.count > 0;
+    if (finding->cost_s < LEAST_PREEMPTION_S) {
+        return false;
+    }
     if (step->cpu_s >= finding->cost_s * 0.35 && step->cpu_s >= 2 * finding->usual_s &&
         step->wait_s < finding->cost_s * 0.65) {
         return false;
@@ -49,9 +58,7 @@ struct finding describe_step(const struct analysis *analysis, size_t row, const 
     struct finding finding = place_step(analysis, row, excess);
     blame_growth(analysis, &finding, steps_from(step->number, step->number),
                  steps_from(0, INT64_MAX));
-    if (step->suspended_s >= fmax(finding.cost_s / 2,
-                                  2 * seconds_of((double)analysis->profile->sampled.period_ns)) &&
-        step->suspended_s > 0) {
+    if (was_suspended(analysis, &finding, finding.cost_s, step->suspended_s)) {
         finding.cause = CAUSE_SUSPENDED;
         finding.culprit = (struct culprit){0};
     } else if (finding.cause != CAUSE_GC && finding.cause != CAUSE_COMPILING &&

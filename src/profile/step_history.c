@@ -168,9 +168,10 @@ static void keep_step(struct step_history *history, const struct kept_step *step
 }
 
 static void note_seen(struct step_history *history, int64_t number) {
-    struct step_range *range = history->seen.items + history->seen.count;
-    if (LIKELY(history->seen.count > 0 && range[-1].last == number - 1)) {
-        range[-1].last = number;
+    struct step_range *range =
+        history->seen.count ? &history->seen.items[history->seen.count - 1] : NULL;
+    if (LIKELY(range && range->last == number - 1)) {
+        range->last = number;
     } else if (history->seen.count < MOST_RANGES && (range = ARRAY_PUSH(history->seen))) {
         *range = (struct step_range){number, number};
     }
@@ -178,7 +179,7 @@ static void note_seen(struct step_history *history, int64_t number) {
 
 void history_add_step(struct step_history *history, const struct kept_step *step,
                       const double *cells, bool adds_to_windows) {
-    uint64_t end = step->start + (uint64_t)(step->seconds * 1e9);
+    uint64_t end = end_of_step(step);
     history->from = history->steps_seen++ == 0 ? step->start : history->from;
     history->to = MAX_OF(history->to, end);
     history->gaps_seen += step->follows_gap;
@@ -262,7 +263,7 @@ bool history_sum_samples(const struct step_history *history, step_filter *wants,
                                 .stack = sample->stack,
                                 .state = sample->state,
                                 .holds_gil = sample->holds_gil};
-        struct sample_sum sum = {seen, 1, .ns = (uint64_t)fmin(sample->seconds * 1e9, 1e18)};
+        struct sample_sum sum = {seen, 1, .ns = ns_of(sample->seconds)};
         summed &= (wants && !wants(context, sample->step)) || sample_sums_add(sums, sum);
     }
     return summed;

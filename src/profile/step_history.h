@@ -35,8 +35,13 @@ struct kept_step {
     double wait_s;
     double suspended_s; /* by the samples: its thread was in an event loop, or another task */
     size_t cells_at;
+    uint32_t thread_id;
     bool lacks_start; /* it is known only from the totals */
 };
+
+static inline uint64_t end_of_step(const struct kept_step *step) {
+    return step->start + ns_of(step->seconds);
+}
 
 struct step_window {
     uint64_t steps;

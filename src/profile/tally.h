@@ -61,6 +61,10 @@ struct distribution {
 };
 
 static inline double seconds_of(double ns) { return ns / 1e9; }
+/* Clamped, since a damaged recording may give any number. */
+static inline uint64_t ns_of(double seconds) {
+    return (uint64_t)fmin(fmax(seconds * 1e9, 0), 1e18);
+}
 static inline double step_as_double(int64_t step) { return step == NO_STEP ? NAN : (double)step; }
 
 bool tally_is_empty(const struct tally *tally);

@@ -24,24 +24,20 @@ static double overlap_s(const struct usage_sample *sample, uint64_t from, uint64
     return sample_share(sample, from, to) * seconds_of((double)(sample->to - sample->from));
 }
 
-static uint64_t end_of(const struct kept_step *step) {
-    return step->start + (uint64_t)(step->seconds * 1e9);
-}
-
 /* A sample may be far longer than a step, and all of its wait may lie in that one. */
 static void meter_steps(struct context *context, const struct usage_sample *sample,
                         struct thread_usage used) {
     struct step_history *history = context->loop->history;
     struct kept_step *steps = history->steps.items;
-    while (
-        context->step_at < history->steps.count &&
-        (steps[context->step_at].lacks_start || end_of(&steps[context->step_at]) <= sample->from)) {
+    while (context->step_at < history->steps.count &&
+           (steps[context->step_at].lacks_start ||
+            end_of_step(&steps[context->step_at]) <= sample->from)) {
         context->step_at++;
     }
     for (size_t i = context->step_at; i < history->steps.count && steps[i].start < sample->to;
          i++) {
-        double seconds = overlap_s(sample, steps[i].start, end_of(&steps[i]));
-        if (seconds > 0 && !steps[i].lacks_start) {
+        double seconds = overlap_s(sample, steps[i].start, end_of_step(&steps[i]));
+        if (seconds > 0 && steps[i].thread_id == context->loop->thread_id) {
             steps[i].cpu_s =
                 fmax(steps[i].cpu_s, 0) + fmin(seconds_of((double)used.cpu_ns), seconds);
             steps[i].wait_s = fmax(steps[i].wait_s, 0) + seconds_of((double)used.wait_ns);
@@ -120,8 +116,8 @@ static void add_sample(void *data, const struct read_sample *read) {
         return;
     }
     struct kept_step *open = is_between ? history_find_step(history, read->sample.step) : NULL;
-    if (open && !open->lacks_start && read->sample.time > open->start &&
-        read->sample.time < end_of(open)) {
+    if (open && open->thread_id == seen->thread_id && read->sample.time > open->start &&
+        read->sample.time < end_of_step(open)) {
         open->suspended_s += seconds_of((double)read->sample.ns);
         return;
     }

@@ -56,7 +56,8 @@ static void end_step(struct tracing *tracing, const struct lane_reading *lane,
                              seconds_of((double)MIN_OF(event->value, (uint64_t)INT64_MAX / 2)),
                              start > tracing->previous_end + ROUNDING_NS,
                              .cpu_s = NAN,
-                             .wait_s = NAN};
+                             .wait_s = NAN,
+                             .thread_id = lane->thread_id};
     cells[0] += step.seconds;
     step.follows_gap &= !lane->has_gap || tracing->previous_end > lane->gap_end;
     if (call_is_whole(lane, event) && event->step >= 0) {
@@ -122,7 +123,8 @@ static void read_windows(struct cursor *cursor, const struct route *routes, size
     for (uint32_t series = 0; series < head.series_count && !cursor->failed; series++) {
         uint64_t values[MOST_WINDOWS];
         struct series_key key = get_series(cursor, values, head.count);
-        bool is_part = key.path < paths && routes[key.path].as_part == tracing && key.kind == SERIES_SECTION_NS;
+        bool is_part = key.path < paths && routes[key.path].as_part == tracing &&
+                       key.kind == SERIES_SECTION_NS;
         for (uint32_t i = 0; fits && (key.path == head.loop || is_part) && i < head.count; i++) {
             add_to_window(history, i, key.kind, is_part ? routes[key.path].column : 0, values[i]);
         }

@@ -65,7 +65,6 @@ static uint64_t field(const char *text, const char *label) {
     return at ? strtoull(at + strlen(label), NULL, 10) : 0;
 }
 
-/* By thread, since a process's own counts take in those of each child that it collects. */
 static void read_io(const struct thread_reading *reading, struct thread_count *count) {
     struct usage_sample *sample = &reading->meter->sample;
     char text[512];
@@ -115,6 +114,24 @@ static void read_threads(struct meter *meter, pid_t pid, struct usage *total) {
     }
 }
 
+/* A process's counts hold its ended threads too. But they take in each child that it collects, and
+ * then the sum of its threads has to do. */
+static void read_process_io(struct meter *meter, pid_t pid) {
+    struct usage_sample *sample = &meter->sample;
+    char text[512];
+    proc_read(text, sizeof text, "%d/io", pid);
+    uint64_t read = advance(&meter->read_bytes, field(text, "rchar:"));
+    uint64_t written = advance(&meter->written_bytes, field(text, "wchar:"));
+    struct proc_status status;
+    bool has_collected = (read > sample->read_bytes || written > sample->written_bytes) &&
+                         proc_read_status(pid, &status) &&
+                         advance(&meter->faults_of_children, status.faults_of_children) > 0;
+    if (!has_collected) {
+        sample->read_bytes = read;
+        sample->written_bytes = written;
+    }
+}
+
 void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *total) {
     struct usage unwanted = {0};
     struct usage *sums = total ? total : &unwanted;
@@ -123,6 +140,7 @@ void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *tota
     sample->to = meter->time = now;
     sample->threads.count = sample->read_bytes = sample->written_bytes = 0;
     read_threads(meter, pid, total);
+    read_process_io(meter, pid);
 
     /* The process's own clock also holds the threads that came and went between readings. */
     clockid_t clock;

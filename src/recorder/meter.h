@@ -22,6 +22,9 @@ struct meter {
     /* The kernel's counts at the latest reading. */
     uint64_t time;
     uint64_t cpu_ns;
+    uint64_t read_bytes;
+    uint64_t written_bytes;
+    uint64_t faults_of_children;
     thread_counts threads;
     struct usage_sample sample; /* what was used since the reading before */
 };

@@ -141,8 +141,10 @@ static void put_loop(struct buffer *out, const struct windows *windows,
     }
     ARRAY_EACH (path, windows->paths) {
         if (path->loop == loop && path->sums) {
-            put_series(out, (struct series_key){SERIES_SECTION_NS, (uint64_t)(path - windows->paths.items)}, path->sums,
-                       loop->used);
+            put_series(
+                out,
+                (struct series_key){SERIES_SECTION_NS, (uint64_t)(path - windows->paths.items)},
+                path->sums, loop->used);
         }
     }
 }

@@ -49,13 +49,32 @@ static void widen(struct event_range *range, const struct event *event) {
     }
 }
 
+static bool is_known_gap(const struct stream *stream, struct block_gap gap) {
+    const struct block_gap *last = ARRAY_FLOOR(stream->block_gaps, gap.sequence);
+    for (size_t count = last ? (size_t)(last - stream->block_gaps.items) + 1 : 0;
+         count-- > 0 && stream->block_gaps.items[count].sequence == gap.sequence;) {
+        const struct block_gap *known = &stream->block_gaps.items[count];
+        if (known->process == gap.process && known->lane == gap.lane && known->block == gap.block) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void read_block(struct reading *reading, struct lane_reading *lane, struct block_head head,
                        struct cursor events) {
     const struct detail_visitor *visitor = reading->visitor;
     bool visits = !visitor->only || lane->process == visitor->only;
+    struct block_gap gap = {lane->sequence, head.process, head.lane, head.number};
     /* After skipped chunks, only the index knows whether blocks are really missing. */
-    if (head.number != lane->next_block && (!reading->has_skipped || reading->range.has_gap)) {
+    if (head.number != lane->next_block &&
+        (!reading->has_skipped || is_known_gap(reading->stream, gap))) {
         note_gap(reading, lane, head.context.end);
+        struct block_gap *noted = reading->indexes ? ARRAY_PUSH(reading->stream->block_gaps) : NULL;
+        reading->recording->out_of_memory |= reading->indexes && !noted;
+        if (noted) {
+            *noted = gap;
+        }
     }
     lane->next_block = head.number + 1;
     lane->thread_id = head.thread_id;

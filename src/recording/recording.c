@@ -306,6 +306,7 @@ void recording_close(struct recording *recording) {
         snapshot_free(&stream->folded);
         stack_ids_free(&stream->stack_ids);
         free(stream->event_ranges.items);
+        free(stream->block_gaps.items);
     }
     close_files(recording);
     free(recording->streams.items);

@@ -51,6 +51,14 @@ struct event_range {
     bool has_gap;
 };
 
+/* A block of events whose lane lacks the one before it. */
+struct block_gap {
+    uint64_t sequence;
+    uint32_t process;
+    uint32_t lane;
+    uint64_t block;
+};
+
 /* What one recorder wrote. */
 struct stream {
     ARRAY(struct segment_file) segments;
@@ -69,7 +77,8 @@ struct stream {
     uint64_t last_samples; /* that chunk's sequence number, as is the next */
     uint64_t last_gpu_work;
     bool is_indexed;
-    ARRAY(struct event_range) event_ranges; /* by sequence */
+    ARRAY(struct event_range) event_ranges; /* by sequence, as is the next */
+    ARRAY(struct block_gap) block_gaps;
 };
 
 struct recording {

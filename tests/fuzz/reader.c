@@ -48,16 +48,16 @@ static bool ignore_table(void *context, const struct step_table *table) {
 
 /* One format for each input, or the fuzzer would be slow. */
 static void export_one(const char *path, size_t size) {
-    static const char *const formats[] = {"pstats",      "dot",        "speedscope",
-                                          "chrometrace", "flamegraph", "folded",
-                                          "pprof",       "csv",        "markdown"};
+    static const char *const formats[] = {"pstats",     "dot",    "speedscope", "chrometrace",
+                                          "flamegraph", "folded", "pprof",      "csv",
+                                          "markdown",   "html"};
     struct recording recording = {0};
     struct export export = {.recording = &recording,
                             .selection = SELECT_ALL,
                             .source = size / 16 % STACK_SOURCES,
                             .with_threads = true,
                             .with_processes = true};
-    if (size % 2) {
+    if (size / COUNT_OF(formats) % 2) {
         parse_step_range("1:4", &export.selection, &recording.error);
     }
     if (recording_load(&recording, path, &export.selection)) {

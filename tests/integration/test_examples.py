@@ -61,3 +61,10 @@ def test_c(tmp_path, disabled):
         recorded = run(LAPTIME, "run", "-o", tmp_path / "run", tmp_path / "sim").stderr
         assert recorded.count("sim: 2000 steps in") == 1
         assert loops(report(tmp_path / "run", "--step", 1999))["sim"]["dt_s"] == 0.001
+
+
+def test_two_faults(tmp_path):
+    need_module("torch")
+    run(LAPTIME, "run", "-o", tmp_path, ROOT / "examples" / "two_faults.py")
+    named = {(each["kind"], each["function"]) for each in report(tmp_path)["findings"]}
+    assert {("periodic", "log_weights"), ("spike", "build_index")} <= named

@@ -135,3 +135,14 @@ def test_step_0_is_the_inner_loop_s(tmp_path):
     """
     record_script(tmp_path, source, "--torch-steps", "0,4")
     assert operators(report(tmp_path / "run"))["aten::cumsum"] == 2
+
+
+def test_an_evaluation_in_step_0_does_not_take_the_later_steps(tmp_path):
+    source = """
+        import laptime, torch
+        for step in laptime.loop(range(10), "train"):
+            if step == 0: list(laptime.loop(range(2), "eval"))
+            torch.ones(3).cumsum(0)
+    """
+    record_script(tmp_path, source, "--torch-steps", "0,5")
+    assert operators(report(tmp_path / "run", "--loop", "train", "--step", 5))["aten::cumsum"] == 1

@@ -229,3 +229,32 @@ def test_thousands_of_threads_and_children_leak_nothing(tmp_path):
     assert totals("thread", document)["job"][0] == totals("worker", document)["job"][0] == 3000
     assert "processes that had ended are kept only as a sum" in stderr
     assert sum(path.stat().st_size for path in job.run.iterdir()) < 300_000
+
+
+def test_one_thread_s_lost_events_leave_another_s_step_whole(tmp_path):
+    source = """
+        import laptime, threading, time
+        def burst():
+            for _ in range(500_000):
+                with laptime.section("burst"): pass
+        for epoch in laptime.loop(range(3), "epoch"):
+            for batch in laptime.loop(range(20), "batch", start=100):
+                time.sleep(0.1 * (epoch == 1))
+                if (epoch, batch) == (1, 18):
+                    print("now"); input()
+                    thread = threading.Thread(target=burst)
+                    thread.start(); thread.join()
+                    print("done"); input()
+    """
+    with Job(tmp_path, source) as job:
+        job.hear()
+        recorder = recorder_of(job.run)
+        os.kill(recorder, signal.SIGSTOP)
+        job.tell()
+        job.hear()
+        os.kill(recorder, signal.SIGCONT)
+        job.tell()
+        job.finish()
+    document = report(job.run, "--loop", "epoch", "--step", 1)
+    assert document["lost"]["events"] > 0
+    assert loops(document)["epoch/batch"]["steps"] == 20

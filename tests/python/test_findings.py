@@ -472,3 +472,50 @@ def test_a_call_is_named_past_its_binding(tmp_path):
     stack = "forward /lib/site-packages/e:pybind11::dispatcher /lib/site-packages/e:advance"
     train(job, plant=lambda step: step == 90 and job.spend(300, stack))
     assert "as it calls advance" in found(job, tmp_path)[0]["text"]
+
+
+def test_data_that_blocks_is_blamed_though_the_task_awaits_elsewhere(tmp_path):
+    job = Run()
+    for _ in job.steps(100):
+        job.timed("data", 10, "decode")
+        with job.section("send"), job.suspended():
+            job.spend(10, "select", BLOCKED)
+    (finding,) = [each for each in found(job, tmp_path) if each["kind"] == "input_bound"]
+    assert (finding["function"], finding["cause"]) == ("decode", "computed")
+
+
+def test_another_thread_s_step_is_no_suspended_task(tmp_path):
+    source = """
+        import laptime, threading, time
+        def work(slow):
+            for n in laptime.loop(range(20)): time.sleep(0.4 if n == slow else 0.002)
+        def first():
+            work(None); began.set(); done.wait(); work(None)
+        def second():
+            began.wait(); work(10); done.set()
+        began, done = threading.Event(), threading.Event()
+        for target in (first, second): threading.Thread(target=target).start()
+    """
+    record_script(tmp_path, source)
+    causes = {
+        each["steps"][0]: each["cause"]
+        for each in report(tmp_path / "run")["findings"]
+        if each["kind"] == "spike"
+    }
+    assert causes[30] not in ("suspended", "no_core")
+
+
+def test_an_epoch_that_waits_in_its_batches_did_not_lack_a_core(tmp_path):
+    job = Run()
+    for epoch in job.steps(12, "epoch"):
+        for _ in job.steps(range(epoch * 10, epoch * 10 + 10)):
+            job.spend(200 if epoch == 5 else 2, "read", BLOCKED)
+    assert "no_core" not in [finding["cause"] for finding in found(job, tmp_path)]
+
+
+def test_a_step_is_not_said_to_lack_a_core_for_a_microsecond(tmp_path):
+    job = Run(sampled=False)
+    job.spend(1, has_core=False)
+    for step in job.steps(100):
+        job.spend(0.011 if step == 35 else 0.01)
+    assert "1.00 µs more than usual outside any section." in summary(job.save(tmp_path))

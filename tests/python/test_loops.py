@@ -1,4 +1,5 @@
 import collections.abc
+import contextlib
 import gc
 import itertools
 import pickle
@@ -332,3 +333,18 @@ def test_a_generator_that_is_closed_late_ends_only_its_own_step():
         stale.close()
         spend("after", 2)
     assert totals()["episode/sim/after"] == (1, 2)
+
+
+def test_a_closed_generator_ends_a_step_that_a_helper_entered():
+    def steps():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(laptime.step("sim"))
+            yield
+
+    for _ in range(2):
+        generator = steps()
+        next(generator)
+        tick(1)
+        generator.close()
+        spend("after", 2)
+    assert totals() == {"sim": (2, 2), "after": (2, 4)}

@@ -297,3 +297,34 @@ def test_a_loop_runs_while_the_interpreter_shuts_down(tmp_path):
     """
     result = run_script(tmp_path, source)
     assert (result.stdout, result.stderr) == ("a\nb\n", "")
+
+
+def test_the_output_of_threads_that_have_ended_counts(tmp_path):
+    source = """
+        import os, threading, time
+        file = os.open("/dev/null", os.O_WRONLY)
+        for _ in range(10):
+            thread = threading.Thread(target=os.write, args=[file, bytes(10**7)])
+            thread.start()
+            thread.join()
+        time.sleep(1)
+    """
+    record_script(tmp_path, source)
+    assert report(tmp_path / "run")["processes"][0]["written_bytes"] >= 10**8
+
+
+def test_a_thread_s_exit_stays_in_that_thread(tmp_path):
+    source = """
+        import laptime, threading, time
+        def stop(_): raise SystemExit
+        def work():
+            laptime.step().__enter__()
+            for _ in range(100): time.sleep(0.01)
+            print("went on")
+        laptime._core.listen_to_steps(stop, None)
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+        print("main")
+    """
+    assert run_script(tmp_path, source).stdout == "main\n"
