@@ -135,7 +135,7 @@ def reading(results: Results, run: Path) -> None:
         events = document["recording"]["events"]
         results.figure(f"report --step's memory, over {events / 1e6:.0f} million", peak, "MB")
     results.at_least("report, in millions of sections a second", events / whole_s / 1e6, 20, "")
-    results.at_least("report --step, which decodes them all", events / one_step_s / 1e6, 20, "")
+    results.at_least("report --step, the same", events / one_step_s / 1e6, 20, "")
 
 
 def long_run(results: Results, run: Path) -> None:

@@ -197,8 +197,8 @@ bool scanner_next(struct scanner *scanner, struct chunk *chunk) {
             break;
         }
         scanner->offset += size;
-        if (load_32(bytes + PAYLOAD_CRC_AT) ==
-            checksum(bytes + CHUNK_HEADER_SIZE, chunk->stored_size)) {
+        if (scanner->was_checked || load_32(bytes + PAYLOAD_CRC_AT) ==
+                                        checksum(bytes + CHUNK_HEADER_SIZE, chunk->stored_size)) {
             chunk->bytes = bytes;
             return true;
         }

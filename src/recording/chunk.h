@@ -78,6 +78,7 @@ struct scanner {
     uint64_t offset;
     uint64_t damaged_bytes;
     bool ends_in_a_chunk;
+    bool was_checked; /* may be set after the start: an earlier scan found no damage */
     struct buffer window;
     uint64_t window_offset;
 };

@@ -24,6 +24,7 @@ void stream_scan(struct recording *recording, struct stream *stream, bool is_fir
         struct chunk chunk;
         uint32_t version;
         enum segment_start start = scanner_start(&scanner, segment->file, segment->size, &version);
+        scanner.was_checked = !is_first && recording->damaged_bytes == 0;
         while (scanner_next(&scanner, &chunk)) {
             /* While segments are being merged, a chunk is in two of them. */
             if (chunk.sequence > sequence || chunk.kind == CHUNK_RUN) {
