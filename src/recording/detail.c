@@ -51,9 +51,9 @@ static void widen(struct event_range *range, const struct event *event) {
 
 static bool is_known_gap(const struct stream *stream, struct block_gap gap) {
     const struct block_gap *last = ARRAY_FLOOR(stream->block_gaps, gap.sequence);
-    for (size_t count = last ? (size_t)(last - stream->block_gaps.items) + 1 : 0;
-         count-- > 0 && stream->block_gaps.items[count].sequence == gap.sequence;) {
-        const struct block_gap *known = &stream->block_gaps.items[count];
+    for (size_t at = last ? (size_t)(last - stream->block_gaps.items) + 1 : 0;
+         at > 0 && stream->block_gaps.items[at - 1].sequence == gap.sequence; at--) {
+        const struct block_gap *known = &stream->block_gaps.items[at - 1];
         if (known->process == gap.process && known->lane == gap.lane && known->block == gap.block) {
             return true;
         }
