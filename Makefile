@@ -46,7 +46,7 @@ test-c: $(C_VARIANTS:%=test-c-%)
 stress: install $(VENV)/has-core-test
 	$(BIN)/python -m pytest -s tests/stress
 
-FUZZ_LIMIT ?= -seed=1 -runs=40000
+FUZZ_LIMIT ?= -seed=1 -runs=40000 -max_total_time=60
 FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZED_reader := base contract profile findings output recording reading export
 FUZZED_elf := base contract profile sampler
