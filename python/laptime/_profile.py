@@ -60,8 +60,8 @@ class Profile:
         self._recording = recording
 
     def __del__(self) -> None:
-        if imported := vars(self).get("_imported"):
-            imported.close()
+        if self._imported:
+            self._imported.close()
 
     def __deepcopy__(self, memo: object = None) -> Profile:
         return self  # it never changes

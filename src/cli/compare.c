@@ -96,7 +96,7 @@ static bool draw(const struct comparison *comparison, const struct buffer *steps
     bool written = export_write(
         &export, ends_with(path, ".svg") ? write_flame_difference : write_comparison_page, path);
     if (!written) {
-        complain("%s", buffer_text(&none.error));
+        warn_user("%s", buffer_text(&none.error));
     }
     buffer_free(&export.out);
     buffer_free(&none.error);
@@ -126,11 +126,11 @@ static int run(const char *const *values, char **words) {
     int status =
         print_text(&text) && (!file || draw(&comparison, steps, file)) ? EXIT_SUCCESS : EXIT_USAGE;
     if (status == EXIT_SUCCESS && comparison.low > limit) {
-        complain("the slowdown is above %s", values[OPTION_FAIL_ABOVE]);
+        warn_user("the slowdown is above %s", values[OPTION_FAIL_ABOVE]);
         status = EXIT_SLOWER;
     } else if (comparison.change > limit && status == EXIT_SUCCESS) {
-        complain("a slowdown above %s is possible, but these runs do not establish it",
-                 values[OPTION_FAIL_ABOVE]);
+        warn_user("a slowdown above %s is possible, but these runs do not establish it",
+                  values[OPTION_FAIL_ABOVE]);
     }
     comparison_free(&comparison, &text);
     buffer_free(&steps[BEFORE]);

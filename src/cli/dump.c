@@ -21,11 +21,11 @@ static void complain_if_old(const struct recording *recording) {
     ARRAY_EACH (stream, recording->streams) {
         double age_s = (double)time(NULL) - (double)stream->status.unix_ns / NS_PER_S;
         if (!stream_is_running(stream)) {
-            complain("the recording has ended, so these are its last stacks");
+            warn_user("the recording has ended, so these are its last stacks");
             return;
         }
         if (stream->status.unix_ns != 0 && age_s > 5) {
-            complain("the recorder on %s last wrote %.0f s ago", stream->run.host, age_s);
+            warn_user("the recorder on %s last wrote %.0f s ago", stream->run.host, age_s);
         }
     }
 }
@@ -52,7 +52,7 @@ static int run(const char *const *values, char **words) {
     complain_of_gaps(&recording);
     struct buffer text = {.failed = recording.out_of_memory};
     if (!found) {
-        complain("%s", buffer_text(&recording.error));
+        warn_user("%s", buffer_text(&recording.error));
     } else if (values[OPTION_JSON]) {
         dump_as_json(&text, &recording.stacks, &threads);
     } else {

@@ -48,7 +48,7 @@ void check_program(const char *name) {
         buffer_free(&path);
     }
     if (error) {
-        complain("%s: %s", name, error == ENOENT ? "command not found" : strerror(error));
+        warn_user("%s: %s", name, error == ENOENT ? "command not found" : strerror(error));
         exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
     }
 }
@@ -57,7 +57,7 @@ _Noreturn void become_job(char **command) {
     supervisor_restore_signals();
     execvp(command[0], command);
     int error = errno;
-    complain("%s: %s", command[0], strerror(error));
+    warn_user("%s: %s", command[0], strerror(error));
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
@@ -151,7 +151,7 @@ struct recorder *open_recorder_and_gate(const struct record_plan *plan, int gate
     struct recorder *recorder = recorder_open(&plan->recorder, &cause);
     pid_t self = getpid();
     if (!recorder) {
-        complain("not recording: %s", buffer_text(&cause));
+        warn_user("not recording: %s", buffer_text(&cause));
     }
     bool has_begun = recorder && (gate < 0 || write(gate, &self, sizeof self) == sizeof self);
     close(gate);

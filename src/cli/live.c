@@ -240,15 +240,15 @@ static void end_command(struct live *live) {
     int status = 0;
     if (has_been_collected(live, live->is_interrupted ? GRACE_MS / 5 : 0, &status)) {
         if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {
-            complain("the command exited with status %d", WEXITSTATUS(status));
+            warn_user("the command exited with status %d", WEXITSTATUS(status));
         } else if (WIFSIGNALED(status) && !live->is_interrupted) {
-            complain("the command was killed: %s", strsignal(WTERMSIG(status)));
+            warn_user("the command was killed: %s", strsignal(WTERMSIG(status)));
         }
         return;
     }
     kill(live->command, SIGTERM);
     if (!has_been_collected(live, GRACE_MS, &status)) {
-        complain("the command has not ended on SIGTERM, and runs on as process %d", live->command);
+        warn_user("the command has not ended on SIGTERM, and runs on as process %d", live->command);
     }
 }
 

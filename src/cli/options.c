@@ -8,13 +8,6 @@
 
 #include "base/warn.h"
 
-void complain(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    warn_with(format, arguments);
-    va_end(arguments);
-}
-
 void fail_usage(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

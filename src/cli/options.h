@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "base/compiler.h"
+#include "base/warn.h"
 
 enum { EXIT_USAGE = 2, MOST_OPTIONS = 24, OPTION_USAGE_SIZE = 64 };
 
@@ -53,8 +54,7 @@ void describe_usage_of(const struct option_info *option, char usage[OPTION_USAGE
 
 int run_with_arguments(const struct verb *verb, char **arguments);
 
-/* Prints "laptime: " and the message, made printable. */
-void complain(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Warns, and exits with EXIT_USAGE. */
 _Noreturn void fail_usage(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* `fallback` if the text is NULL. */

@@ -89,11 +89,12 @@ static bool write_file(const struct live *live, const char *const *values,
     progress_end();
     complain_of_gaps(&recording);
     if (written) {
-        complain("wrote %s: %" PRIu64 " samples, of which %" PRIu64 " failed%s", path,
-                 export.samples, export.torn,
-                 export.samples || values[OPTION_IDLE] ? "" : ". Pass --idle to count waiting too");
+        warn_user("wrote %s: %" PRIu64 " samples, of which %" PRIu64 " failed%s", path,
+                  export.samples, export.torn,
+                  export.samples || values[OPTION_IDLE] ? ""
+                                                        : ". Pass --idle to count waiting too");
     } else {
-        complain("%s", buffer_text(&recording.error));
+        warn_user("%s", buffer_text(&recording.error));
     }
     buffer_free(&export.warnings);
     recording_close(&recording);
@@ -110,7 +111,7 @@ static int run(const char *const *values, char **words) {
     (void)strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime(&(time_t){time(NULL)}));
     buffer_printf(&path, "%s-%s%s", buffer_text(&live.title), stamp, format->ending);
     if (isatty(STDERR_FILENO)) {
-        complain("sampling %s. Press Ctrl-C to stop", buffer_text(&live.title));
+        warn_user("sampling %s. Press Ctrl-C to stop", buffer_text(&live.title));
     }
     while (live_wait(&live, INFINITY, -1)) {
     }

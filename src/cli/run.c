@@ -30,13 +30,13 @@ static int record(struct record_plan *plan, char **command, const char *address,
     if (pipe2(gate, O_CLOEXEC) != 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) != 0 ||
         (children.job = start_job(command, gate, plan, address)) < 0) {
-        complain("not recording: %s", strerror(errno));
+        warn_user("not recording: %s", strerror(errno));
         become_job(command);
     }
     plan->recorder.job = children.job;
     plan->recorder.control = control[1];
     if ((children.recorder = start_recorder(plan, gate[1])) < 0) {
-        complain("not recording: %s", strerror(errno));
+        warn_user("not recording: %s", strerror(errno));
         children = (struct supervised){.job = children.job, .recorder_failed = true};
     }
     close_descriptors_except((int[]){STDERR_FILENO, control[0], -1});
@@ -63,7 +63,7 @@ static int run(const char *const *values, char **words) {
     struct record_plan plan;
     lap_error error = plan_recording(&plan, values, command, address, false);
     if (error == LAP_ERROR_RECORDER) {
-        complain("not recording: %s", buffer_text(&plan.directory));
+        warn_user("not recording: %s", buffer_text(&plan.directory));
         become_job(command);
     }
     if (error != LAP_OK) {

@@ -129,8 +129,8 @@ struct profile *load_run(const char *path, const struct selection *selection, bo
     progress_end();
     if (!profile) {
         bool names_it = one_of_many && is_open;
-        complain("%s%s%s", names_it ? path : "", names_it ? ": " : "",
-                 buffer_text(&recording.error));
+        warn_user("%s%s%s", names_it ? path : "", names_it ? ": " : "",
+                  buffer_text(&recording.error));
     }
     recording_close(&recording);
     return profile;
@@ -151,7 +151,7 @@ bool export_run(const char *source, struct export *export, const struct export_f
         complain_of_gaps(&recording);
         complain_by_line(&export->warnings);
     } else {
-        complain("%s", buffer_text(&recording.error));
+        warn_user("%s", buffer_text(&recording.error));
     }
     buffer_free(&export->warnings);
     recording_close(&recording);
@@ -182,7 +182,7 @@ static void complain_of_loss(const struct sentence_sink *sink, enum sentence_kin
                              const char *text) {
     (void)sink;
     (void)kind;
-    complain("%s", text);
+    warn_user("%s", text);
 }
 
 void complain_of_losses(const struct profile *profile) {
@@ -195,15 +195,15 @@ void complain_of_gaps(const struct recording *recording) {
         is_cut |= stream->is_cut;
     }
     if (recording->damaged_bytes > 0 || is_cut) {
-        complain("the recording is %s, so some of the run is missing",
-                 is_cut ? "cut short" : "damaged");
+        warn_user("the recording is %s, so some of the run is missing",
+                  is_cut ? "cut short" : "damaged");
     }
     complain_by_line(&recording->notices);
 }
 
 void complain_by_line(const struct buffer *lines) {
     EACH_LINE (at, end, buffer_text(lines)) {
-        complain("%.*s", (int)(end - at), at);
+        warn_user("%.*s", (int)(end - at), at);
     }
 }
 
@@ -213,7 +213,7 @@ bool print_text(const struct buffer *text) {
                    fwrite(buffer_text(text), 1, text->length, stdout) == text->length &&
                    fflush(stdout) == 0;
     if (!written) {
-        complain("could not write the report: %s", strerror(errno));
+        warn_user("could not write the report: %s", strerror(errno));
     }
     return written;
 }

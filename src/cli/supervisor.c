@@ -88,9 +88,10 @@ static bool job_got_it_too(struct witness witness, pid_t job, const siginfo_t *i
 
 static void note_recorder(struct supervised *children, int status) {
     if (!children->has_warned && (WIFSTOPPED(status) || WIFSIGNALED(status))) {
-        complain("%s", WIFSTOPPED(status)
-                           ? "the recorder was stopped, so some detail may be lost. The job goes on"
-                           : RECORDER_GONE);
+        warn_user("%s",
+                  WIFSTOPPED(status)
+                      ? "the recorder was stopped, so some detail may be lost. The job goes on"
+                      : RECORDER_GONE);
         children->has_warned = true;
     }
     if (!WIFSTOPPED(status)) {

@@ -200,7 +200,7 @@ static int run(const char *const *values, char **words) {
     live_stop(&screen.live);
     bool is_shown = error.length == 0 && refresh(&screen, &error) && draw(&screen, false);
     if (error.length > 0) {
-        complain("%s", buffer_text(&error));
+        warn_user("%s", buffer_text(&error));
     } else if (is_shown) {
         complain_of_losses(screen.profile);
     }

@@ -53,7 +53,7 @@ static void open_in_browser(const char *path) {
     int error = posix_spawnp(&child, program, &actions, NULL,
                              (char *[]){(char *)program, (char *)path, NULL}, environ);
     if (error != 0) {
-        complain("could not open it with %s: %s", program, strerror(error));
+        warn_user("could not open it with %s: %s", program, strerror(error));
     }
     posix_spawn_file_actions_destroy(&actions);
 }

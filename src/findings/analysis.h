@@ -81,6 +81,10 @@ bool cost_matters(const struct analysis *analysis, double cost_s, double each_s)
 bool was_suspended(const struct analysis *analysis, const struct finding *finding, double seconds,
                    double suspended_s);
 
+static inline bool is_inner_loop(const struct analysis *analysis, uint32_t node) {
+    return node != analysis->node && analysis->profile->nodes.items[node].loop;
+}
+
 /* place.c: where that growth of the columns lies. */
 struct place find_place(const struct analysis *analysis, const double *growth);
 

@@ -145,15 +145,6 @@ static void measure_baselines(struct analysis *analysis) {
     }
 }
 
-static struct profile_loop in_its_ranks(const struct profile_loop *loop) {
-    struct profile_loop scaled = *loop;
-    scaled.step_count =
-        loop->steps.samples / loop->ranks + (loop->steps.samples % loop->ranks != 0);
-    scaled.total_s = seconds_of((double)loop->steps.sum) / loop->ranks;
-    scaled.between_s = seconds_of((double)loop->steps.between) / loop->ranks;
-    return scaled;
-}
-
 bool analysis_start(struct analysis *analysis, const struct folding *folding, uint32_t loop,
                     struct findings *findings) {
     const struct profile *profile = folding->profile;
@@ -162,7 +153,8 @@ bool analysis_start(struct analysis *analysis, const struct folding *folding, ui
                                   findings,
                                   loop,
                                   &analysis->in_its_ranks,
-                                  .in_its_ranks = in_its_ranks(profile->nodes.items[loop].loop)};
+                                  .in_its_ranks = *profile->nodes.items[loop].loop};
+    loop_average_over(&analysis->in_its_ranks, analysis->loop->ranks);
     const struct step_history *history = analysis->loop->history;
     if (analysis->loop->step_count == 0) {
         return false;

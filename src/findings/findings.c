@@ -42,9 +42,8 @@ bool finding_covers(const struct finding *finding, int64_t step) {
 }
 
 void add_finding(struct analysis *analysis, struct finding finding) {
-    const struct profile_node *nodes = analysis->profile->nodes.items;
     /* An inner loop has findings of its own. */
-    if (finding.place.node != analysis->node && nodes[finding.place.node].loop) {
+    if (is_inner_loop(analysis, finding.place.node)) {
         return;
     }
     struct finding *added = ARRAY_PUSH(analysis->findings->list);

@@ -20,18 +20,16 @@ struct spike {
 /* Its thread was ready, but the kernel or the hypervisor ran something else. */
 static bool had_no_core(const struct analysis *analysis, const struct kept_step *step,
                         const struct finding *finding) {
-    double sampled = finding->cost_s * 1e9 / (double)analysis->profile->sampled.period_ns;
-    /* An inner loop's samples are in its own history. */
-    if (finding->place.node != analysis->node &&
-        analysis->profile->nodes.items[finding->place.node].loop) {
-        sampled = 0;
-    }
-    bool seemed_to_run = finding->culprit.samples > 0 ? finding->cause == CAUSE_COMPUTED
-                                                      : isfinite(sampled) && sampled >= 3 &&
-                                                            analysis->history->samples.count > 0;
     if (finding->cost_s < LEAST_PREEMPTION_S) {
         return false;
     }
+    double sampled = finding->cost_s * 1e9 / (double)analysis->profile->sampled.period_ns;
+    /* An inner loop's samples are in its own history. */
+    bool was_due_samples = isfinite(sampled) && sampled >= 3 &&
+                           analysis->history->samples.count > 0 &&
+                           !is_inner_loop(analysis, finding->place.node);
+    bool seemed_to_run =
+        finding->culprit.samples > 0 ? finding->cause == CAUSE_COMPUTED : was_due_samples;
     if (step->cpu_s >= finding->cost_s * 0.35 && step->cpu_s >= 2 * finding->usual_s &&
         step->wait_s < finding->cost_s * 0.65) {
         return false;

@@ -17,6 +17,12 @@ static double last_seconds(const struct profile *profile, const struct profile_n
     return node->tally.last_at == steps->last_at ? seconds_of((double)node->tally.last) : 0;
 }
 
+void loop_average_over(struct profile_loop *loop, uint32_t ranks) {
+    loop->step_count = count_per_rank(loop->steps.samples, ranks);
+    loop->total_s = seconds_of((double)loop->steps.sum) / ranks;
+    loop->between_s = seconds_of((double)loop->steps.between) / ranks;
+}
+
 static uint32_t stepping_ranks(const struct profile *profile, const struct profile_node *loop) {
     uint32_t ranks = 0;
     for (size_t i = 0; loop->by_rank && i < profile->ranks; i++) {
@@ -51,15 +57,13 @@ static void finish_node(struct profile *profile, uint32_t index) {
         node->total_ns = children_ns;
     }
     node->self_ns = (int64_t)((uint64_t)node->total_ns - (uint64_t)children_ns);
-    node->calls = per_rank(profile, node->tally.samples + node->tally.folded);
+    node->calls = count_per_rank(node->tally.samples + node->tally.folded, profile->ranks);
     node->call_time = tally_distribution(&node->tally);
     node->stepped_ns = node_is_implied(node) ? children_stepped_ns : (int64_t)node->tally.stepped;
     node->last_s = node_is_implied(node) ? children_last_s : last_seconds(profile, node);
     if (node->loop) {
         node->loop->ranks = stepping_ranks(profile, node);
-        node->loop->step_count = per_rank(profile, node->loop->steps.samples);
-        node->loop->total_s = seconds_of((double)node->loop->steps.sum) / profile->ranks;
-        node->loop->between_s = seconds_of((double)node->loop->steps.between) / profile->ranks;
+        loop_average_over(node->loop, profile->ranks);
         node->loop->step_time = tally_distribution(&node->loop->steps);
     }
 }

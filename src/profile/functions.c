@@ -82,8 +82,8 @@ bool profile_sum_functions(struct profile *profile) {
         summed = summed && add_calls(profile, sum, places);
     }
     ARRAY_EACH (function, sampled->called) {
-        function->calls = per_rank(profile, function->calls);
-        function->primitive_calls = per_rank(profile, function->primitive_calls);
+        function->calls = count_per_rank(function->calls, profile->ranks);
+        function->primitive_calls = count_per_rank(function->primitive_calls, profile->ranks);
     }
     free((void *)places);
     ARRAY_SORT(sampled->called, by_role_and_time);

@@ -178,9 +178,12 @@ static inline double sampled_seconds(const struct profile *profile, const struct
 }
 
 /* Rounded up, so that what only one rank did does not vanish. */
-static inline uint64_t per_rank(const struct profile *profile, uint64_t count) {
-    return count / profile->ranks + (count % profile->ranks != 0);
+static inline uint64_t count_per_rank(uint64_t count, uint32_t ranks) {
+    return count / ranks + (count % ranks != 0);
 }
+
+/* Sets its count and times to their means over that many ranks. */
+void loop_average_over(struct profile_loop *loop, uint32_t ranks);
 
 void profile_finish(struct profile *profile);
 void profile_free(struct profile *profile);

@@ -32,7 +32,7 @@ static void look(void) {
     }
     stream_getter *getter = NULL;
     struct wanted_function of_torch = {"aoti_torch_get_current_cuda_stream", (void *)&getter};
-    if (find_functions(loaded_library("libtorch_cuda.so"), &of_torch, 1)) {
+    if (LOAD(is_loaded) && find_functions(loaded_library("libtorch_cuda.so"), &of_torch, 1)) {
         PUBLISH(torch_current_stream, getter);
     }
     STORE(next_look, ticks_reference_ns() + LOOK_EVERY_NS);
