@@ -1,5 +1,6 @@
 """Helpers for every Python test."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -137,9 +138,17 @@ def is_gone(pid):
 
 def recorder_of(run_directory):
     """The process that holds the lock on one of the run's segments."""
-    inodes = {path.stat().st_ino for path in Path(run_directory).glob("*.seg")}
-    locks = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
-    (pid,) = {int(f[4]) for f in locks if f[3] == "WRITE" and int(f[5].split(":")[2]) in inodes}
+
+    def holders():
+        inodes = set()
+        for path in Path(run_directory).glob("*.seg"):
+            with contextlib.suppress(FileNotFoundError):
+                inodes.add(path.stat().st_ino)
+        locks = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
+        return {int(f[4]) for f in locks if f[3] == "WRITE" and int(f[5].split(":")[2]) in inodes}
+
+    # The lock may move to a new segment between the listing and the look at the locks.
+    (pid,) = eventually(holders)
     return pid
 
 

@@ -1,6 +1,5 @@
 """Long runs and many kills. `make stress` runs these; SOAK_MINUTES shortens the soak."""
 
-import contextlib
 import os
 import random
 import re
@@ -18,20 +17,10 @@ def resident_mb(pid):
     return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1e3
 
 
-def recorder_in(job):
-    """It is between two segments now and then."""
-
-    def look():
-        with contextlib.suppress(ValueError, FileNotFoundError):
-            return recorder_of(job.run)
-
-    return eventually(look)
-
-
 def test_memory_stays_flat(tmp_path):
     minutes = float(os.environ.get("SOAK_MINUTES", "30"))
     with Job(tmp_path, CHURN, "--max-size", str(LIMIT)) as job:
-        pids = {"job": int(job.hear()), "recorder": recorder_in(job)}
+        pids = {"job": int(job.hear()), "recorder": recorder_of(job.run)}
         readings = []
         for _ in range(60):
             time.sleep(minutes)
@@ -57,7 +46,11 @@ def test_every_kill_leaves_a_readable_run(tmp_path):
         (directory := tmp_path / str(number)).mkdir()
         victims = generator.choice([["job"], ["recorder", "job"], ["group"], ["recorder", "group"]])
         with Job(directory, CHURN, "--max-size", "100kB") as job:
-            pids = {"job": int(job.hear()), "recorder": recorder_in(job), "group": -job.process.pid}
+            pids = {
+                "job": int(job.hear()),
+                "recorder": recorder_of(job.run),
+                "group": -job.process.pid,
+            }
             time.sleep(generator.uniform(0, 2))
             for victim in victims:
                 os.kill(pids[victim], signal.SIGKILL)
