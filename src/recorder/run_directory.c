@@ -117,10 +117,14 @@ void remove_segments(const char *path, const char *job_id) {
     struct dirent **entries;
     int count = list_segments(path, &entries);
     struct buffer name = {0};
-    for (int i = 0; i < count; i++) {
+    bool is_spared = false;
+    for (int i = count - 1; i >= 0; i--) {
         buffer_truncate(&name, 0);
         buffer_printf(&name, "%s/%s", path, entries[i]->d_name);
-        if (!is_of_peer(buffer_text(&name), job_id)) {
+        /* A recorder locks only its last segment, which speaks for the others. */
+        is_spared = (is_spared && same_recorder(entries[i]->d_name, entries[i + 1]->d_name)) ||
+                    is_of_peer(buffer_text(&name), job_id);
+        if (!is_spared) {
             unlink(buffer_text(&name));
         }
     }

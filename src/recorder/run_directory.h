@@ -25,7 +25,7 @@ void add_job_id_from_environment(struct buffer *out);
 /* `result` gets the directory's path, or the cause of the failure. */
 lap_error claim_directory(const struct directory_request *request, struct buffer *result);
 
-/* But for those that a recorder of that job is writing. The id may be empty. */
+/* But for those of a recorder of that job that is alive. The id may be empty. */
 void remove_segments(const char *directory, const char *job_id);
 
 #endif

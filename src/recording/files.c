@@ -82,7 +82,7 @@ static bool add_file(struct recording *recording, const char *path, bool starts_
     return true;
 }
 
-static bool same_recorder(const char *a, const char *b) {
+bool same_recorder(const char *a, const char *b) {
     return strlen(a) == strlen(b) && strncmp(a, b, strlen(a) - NUMBERED_ENDING) == 0;
 }
 

@@ -16,6 +16,8 @@ enum { SEGMENT_NUMBER_DIGITS = 8 };
 /* As scandir, for the segments, in order. */
 int list_segments(const char *directory, struct dirent ***entries);
 void free_listing(struct dirent **entries, int count);
+/* Whether one recorder wrote the segments of those two names. */
+bool same_recorder(const char *a, const char *b);
 
 bool open_files(struct recording *recording, const char *path);
 void close_files(struct recording *recording);

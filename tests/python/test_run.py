@@ -204,11 +204,15 @@ def test_recorders_with_one_job_id_join_one_run(tmp_path):
 def test_overwriting_spares_a_recorder_of_the_same_job(tmp_path):
     (tmp_path / "old").mkdir()
     record_script(tmp_path / "old", "import laptime; laptime.add('old', 1)")
-    with Job(tmp_path, LOOP + "print('ready'); input()", "--run-id", "1") as first:
-        first.hear()
+    names = "for n in range(1500): laptime.add(str(n), n / 7)\n"
+    options = ("--run-id", "1", "--max-size", "1MB")
+    with Job(tmp_path, LOOP + names + "input()", *options) as first:
+        eventually(lambda: len(list(first.run.glob("*.seg"))) > 1)  # it locks only the last
+        own = set(first.run.glob("*.seg"))
         for segment in (tmp_path / "old/run").glob("*.seg"):
             segment.rename(first.run / segment.name)
         record_script(tmp_path, LOOP, "--run-id", "1", "--overwrite")
+        assert own <= set(first.run.iterdir())
         first.tell()
         first.finish()
     document = report(tmp_path / "run")
