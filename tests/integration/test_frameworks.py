@@ -78,6 +78,68 @@ def test_losses_are_the_same_with_and_without(tmp_path):
     assert found.stdout == plain.stdout != ""
 
 
+SAVING = """
+    import pathlib, cloudpickle, ignite.engine, lightning, mujoco, torch, transformers
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(2, 1)
+        def forward(self, x): return {"loss": self.layer(x).sum()}
+        def training_step(self, batch): return self(**batch)["loss"]
+        def configure_optimizers(self): return torch.optim.SGD(self.parameters())
+
+    def save(name, value):
+        pathlib.Path(f"{name}.saved").write_bytes(cloudpickle.dumps(value))
+
+    if __name__ == "__main__":
+        items = [{"x": torch.ones(2)}] * 4
+        loader = torch.utils.data.DataLoader(items)
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, enable_progress_bar=False)
+        trainer.fit(model := Module(), loader)
+        save("torch", (model, loader, trainer.optimizers))
+        save("lightning", trainer)
+
+        engine = ignite.engine.Engine(lambda engine, batch: None)
+        engine.run(items)
+        save("ignite", engine)
+
+        arguments = transformers.TrainingArguments("out", use_cpu=True, disable_tqdm=True)
+        trainer = transformers.Trainer(model, arguments, train_dataset=items)
+        trainer.train()
+        save("transformers", trainer.callback_handler.callbacks)
+        save("mujoco", (mujoco.mj_step, mujoco.mj_forward))
+"""
+
+
+def test_what_a_job_saves_does_not_need_laptime(tmp_path):
+    need_module("cloudpickle", "ignite", "lightning", "mujoco", "transformers")
+    record_script(tmp_path, SAVING, cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"})
+    needs = {path.stem: b"laptime." in path.read_bytes() for path in tmp_path.glob("*.saved")}
+    saved = ("torch", "lightning", "ignite", "transformers", "mujoco")
+    assert needs == dict.fromkeys(saved, False)
+
+
+def test_the_ranks_that_lightning_spawns_keep_its_sections(tmp_path):
+    need_module("lightning")
+    source = """
+        import lightning, torch
+        class Module(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(2, 1)
+            def training_step(self, batch): return self.layer(batch).sum()
+            def configure_optimizers(self): return torch.optim.SGD(self.parameters())
+        if __name__ == "__main__":
+            trainer = lightning.Trainer(accelerator="cpu", strategy="ddp_spawn", max_epochs=1)
+            trainer.fit(Module(), torch.utils.data.DataLoader(torch.ones(4, 2)))
+    """
+    loopback = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    record_script(tmp_path, source, cwd=tmp_path, env=loopback)
+    rows = report(tmp_path / "run")["sections"]
+    assert [row["calls"] for row in rows if row["path"][-1] == "training_step"] == [4]
+
+
 SIMULATION = """
     {}
     import mujoco

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import multiprocessing.context
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -56,7 +57,7 @@ class LaptimeProfiler(_base()):  # type: ignore[misc]
         self._evaluation: _core.Feed | None = None
         self._has_asked = False
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), ()
 
     def _begin_epoch(self) -> None:
@@ -138,6 +139,18 @@ class LaptimeProfiler(_base()):  # type: ignore[misc]
             self._has_asked = False
 
 
+class _UnaskedProfiler(LaptimeProfiler):
+    """It is pickled as the profiler that it replaced, so a saved Trainer loads without laptime."""
+
+    def __init__(self, replaced: type) -> None:
+        super().__init__()
+        self._replaced = replaced
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        is_for_a_rank = multiprocessing.context.get_spawning_popen() is not None
+        return (type(self), (self._replaced,)) if is_for_a_rank else (self._replaced, ())
+
+
 @functools.cache
 def _install_in(package: str) -> None:
     setup: Any = importlib.import_module(f"{package}.trainer.setup")
@@ -147,7 +160,7 @@ def _install_in(package: str) -> None:
     def choose_ours_by_default(trainer: Any, *args: Any, **kwargs: Any) -> None:
         choose(trainer, *args, **kwargs)
         if type(getattr(trainer, "profiler", None)).__name__ == "PassThroughProfiler":
-            trainer.profiler = LaptimeProfiler()
+            trainer.profiler = _UnaskedProfiler(type(trainer.profiler))
 
     setup._init_profiler = choose_ours_by_default
 

@@ -71,10 +71,17 @@ class LaptimeCallback(TrainerCallback):  # type: ignore[misc]
         _core.group_batches(False)
 
 
+class _UnaskedCallback(LaptimeCallback):
+    """It is pickled as one that does nothing, so saved callbacks load without laptime."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return TrainerCallback, ()
+
+
 @_guard
 def _join(handler: Any) -> None:
     if not any(isinstance(callback, LaptimeCallback) for callback in handler.callbacks):
-        handler.add_callback(LaptimeCallback())
+        handler.add_callback(_UnaskedCallback())
 
 
 @functools.cache
