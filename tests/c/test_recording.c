@@ -134,11 +134,23 @@ static void a_c_program_records_itself(void **state) {
     nftw(directory, remove_entry, 4, FTW_DEPTH);
 }
 
+static void too_many_options_are_refused_and_not_cut(void **state) {
+    const char *options[34] = {0};
+    for (size_t i = 0; i + 1 < COUNT_OF(options); i++) {
+        options[i] = "--overwrite";
+    }
+    capture_stderr();
+    lap_error error = lap_record_start("/nonexistent/run", options);
+    assert_non_null(strstr(captured_stderr(), "33 words of options, and the limit is 32"));
+    assert_int_equal(error, LAP_ERROR_ARGUMENT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_cut_at_any_byte_opens_and_says_so),
         cmocka_unit_test(a_flipped_byte_costs_one_chunk_and_is_told),
         cmocka_unit_test(a_c_program_records_itself),
+        cmocka_unit_test(too_many_options_are_refused_and_not_cut),
     };
     return run_each_alone(tests, COUNT_OF(tests));
 }

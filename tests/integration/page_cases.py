@@ -7,6 +7,7 @@ from pathlib import Path
 from cases import serve
 from made_up import BLOCKED, Run
 from playwright.sync_api import expect, sync_playwright
+from segment_format import EVENTS, file_header, read_chunks, write_chunk
 from support import FIXTURES, LAPTIME, ROOT, record_script, run, write_script
 
 HOSTILE = "</script><img onerror=alert(1) src=x><!--<script>"
@@ -216,6 +217,22 @@ def case_runs_that_lack_something_say_so():
             page = view(source)
             expect(page.locator("main")).to_contain_text(text)
             assert "NaN" not in page.inner_text("main")
+
+
+def case_a_step_known_only_from_the_totals_has_no_timeline():
+    source = """
+        import laptime, time
+        for step in laptime.loop(range(40), "train"):
+            time.sleep(1 if step == 20 else 0.002)
+    """
+    record_script(Path(), source)
+    for path in Path("run").glob("*.seg"):
+        kept = [chunk for chunk in read_chunks(path.read_bytes()) if chunk.kind != EVENTS]
+        path.write_bytes(file_header() + b"".join(map(write_chunk, kept)))
+    with browser() as view:
+        page = view("run")
+        page.locator(".finding", has_text="Step 20").click()
+        expect(page.locator("#step")).to_contain_text("laptime export --steps 20:21")
 
 
 def case_a_name_stays_text():

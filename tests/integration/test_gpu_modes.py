@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from sampling import compile_c
 from support import (
     LAPTIME,
     ROOT,
@@ -219,6 +220,38 @@ def test_events_are_safe_during_a_capture(record):
         cuda.double_count(b"events")
     """
     assert list(gpu_ms(record(source, "--gpu=events")[1])) == ["before"]
+
+
+def test_a_known_kernel_keeps_its_name_once_the_sums_are_full(record):
+    source = """
+        for name in ["first", *map(str, range(500))] * 80:
+            launch(name, 1 if name == "first" else 0.001)
+        cuda.double_wait()
+    """
+    gpu = record(source, "--gpu=trace", "--max-size=100kB", "--rate=0")[1]["gpu"]
+    calls = {row["name"]: row["count"] for row in gpu["top_kernels"]}
+    assert (gpu["kernels"], calls["first"]) == (501 * 80, 80)
+    assert calls["[other]"] > 100
+
+
+def test_events_follow_a_torch_that_is_loaded_after_cuda(record, tmp_path):
+    source = """
+        int asked;
+        int aoti_torch_get_current_cuda_stream(int device, void **stream) {
+            *stream = 0;
+            asked++;
+            return 0;
+        }
+    """
+    library = compile_c(tmp_path, source, "-shared", "-fPIC", name="libtorch_cuda.so")
+    source = f"""
+        train(1)
+        torch = ctypes.CDLL("{library}")
+        time.sleep(0.2)
+        train(1)
+        print(ctypes.c_int.in_dll(torch, "asked").value)
+    """
+    assert int(record(source, "--gpu=events")[0].stdout) > 0
 
 
 def test_from_code(tmp_path, doubles):

@@ -9,6 +9,7 @@ import resource
 import laptime
 import pytest
 from exports import JOB, ODD_NAME, export, speedscope_slices
+from made_up import Run
 from sampling import count_with, functions, read_folded, with_spin
 from support import LAPTIME, record_script, report, run, spend, totals
 
@@ -55,6 +56,17 @@ def test_a_chrome_trace_has_steps_sections_counters_threads_and_processes(exact,
     assert named["prefetch"]["tid"] != named[ODD_NAME]["tid"]
     assert named["decode"]["pid"] != named[ODD_NAME]["pid"]
     assert named["first"]["tid"] != named["second"]["tid"]
+
+
+def test_hundreds_of_hosts_get_ids_that_viewers_take(tmp_path):
+    for rank in range(520):
+        each = Run(rank=rank, sampled=False)
+        each.timed("work", 1)
+        each.save(tmp_path / "run")
+    events = json.loads(export(tmp_path / "run", tmp_path / "a.trace.json").read_text())
+    ids = {event["pid"] for event in events if event["name"] == "work"}
+    assert len(ids) == 520
+    assert max(ids) < 2**31
 
 
 def test_speedscope_gets_true_times_that_nest(exact, sampled, tmp_path):

@@ -239,6 +239,21 @@ def test_a_child_goes_back_to_its_parent_s_recording(tmp_path):
     assert list(totals("main", report(tmp_path / "own"))) == ["inside"]
 
 
+def test_a_child_s_own_recording_leaves_its_earlier_totals(tmp_path):
+    source = """
+        import os, time, laptime
+        if os.fork() == 0:
+            laptime.add("before", 1)
+            with laptime.record(os.path.dirname(__file__) + "/own"):
+                laptime.add("inside", 1)
+                time.sleep(1.5)
+                os._exit(0)
+        os.wait()
+    """
+    record_script(tmp_path, source)
+    assert totals("worker", report(tmp_path / "run")) == {"before": (1, 1000)}
+
+
 def test_a_report_that_cannot_be_read_does_not_raise(tmp_path, capfd):
     with laptime.record(tmp_path / "run", quiet=False, torch_steps=5):
         shutil.rmtree(tmp_path / "run")

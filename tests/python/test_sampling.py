@@ -9,7 +9,7 @@ import sysconfig
 import time
 
 import pytest
-from sampling import dump, functions, with_spin
+from sampling import compile_c, dump, functions, with_spin
 from segment_format import STACKS, file_header, read_chunks, write_chunk
 from support import (
     LAPTIME,
@@ -127,6 +127,38 @@ def test_threads_and_children_are_sampled_with_their_states(tmp_path):
     assert min(workers[name]["total_s"] for name in ("forked", "spawned", "sleeper")) > 0.1
     assert not {"rival", "forked"} & set(functions(document))
     assert "hot functions of other threads" in result.stderr
+
+
+def test_a_thread_keeps_its_stack_while_a_new_state_bears_its_id(tmp_path):
+    # A real thread's state has its starter's id for a moment. This one keeps it.
+    source = """
+        #include <pthread.h>
+        void *PyInterpreterState_Main(void), *PyThreadState_New(void *);
+        void PyEval_RestoreThread(void *);
+        int PyRun_SimpleString(const char *);
+        static void *run(void *state) {
+            PyEval_RestoreThread(state);
+            PyRun_SimpleString("started()");
+            return 0;
+        }
+        void start(void) {
+            pthread_t thread;
+            pthread_create(&thread, 0, run, PyThreadState_New(PyInterpreterState_Main()));
+        }
+    """
+    library = compile_c(tmp_path, source, "-shared", "-fPIC")
+    source = f"""
+        import ctypes, os
+        def started(): time.sleep(600)
+        def starter(): time.sleep(1)
+        def main():
+            ctypes.PyDLL("{library}").start()
+            starter()
+            os._exit(0)
+    """
+    rows = functions(sampled(tmp_path, source)[0])
+    assert "started" not in rows
+    assert rows["starter"]["total_s"] > 0.5
 
 
 def test_samples_belong_to_their_steps_and_sections(tmp_path):

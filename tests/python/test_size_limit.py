@@ -5,6 +5,7 @@ import os
 import sys
 
 import pytest
+from sampling import compile_c
 from support import (
     LAPTIME,
     Job,
@@ -57,6 +58,43 @@ def test_large_totals_keep_up_with_thinning(tmp_path):
         eventually(lambda: loops(report(job.run)).get("train", {}).get("steps") == 600_000)
         os.kill(recorder_of(job.run), 9)
     assert loops(report(job.run))["train"]["steps"] == 600_000
+
+
+# Holds a process between leaving the job's recording and joining its own.
+SLOW_SETENV = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int setenv(const char *name, const char *value, int replace) {
+    if (getenv("BE_SLOW") && strncmp(name, "LAPTIME", 7) == 0) sleep(1);
+    return ((__typeof__(setenv) *)dlsym(RTLD_NEXT, "setenv"))(name, value, replace);
+}
+"""
+
+
+def test_a_child_that_left_for_its_own_recording_folds_with_its_totals(tmp_path):
+    job = """
+if os.fork() == 0:
+    laptime.add("before", 1)
+    os.environ["BE_SLOW"] = "1"
+    with laptime.record(os.path.dirname(__file__) + "/own"):
+        laptime.add("inside", 1)
+        os._exit(0)
+os.wait()
+for child in range(200):
+    if os.fork() == 0:
+        for n in range(40): laptime.add(f"part {n}", 1)
+        os._exit(0)
+    os.wait()
+"""
+    env = {"LD_PRELOAD": str(compile_c(tmp_path, SLOW_SETENV, "-shared", "-fPIC"))}
+    record_script(tmp_path, PRELUDE + job, "--max-size", "100kB", env=env)
+    document = report(tmp_path / "run")
+    assert document["recording"]["folded_processes"] > 0
+    found = totals("worker", document)
+    assert (found.get("before"), found.get("inside")) == ((1, 1000), None)
 
 
 def test_many_main_processes_fold(tmp_path):
