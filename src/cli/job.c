@@ -109,6 +109,13 @@ static void bring_agent(bool everywhere) {
     buffer_free(&path);
 }
 
+pid_t wait_at_gate(int gate) {
+    pid_t recorder;
+    bool has_begun = read(gate, &recorder, sizeof recorder) == sizeof recorder;
+    close(gate);
+    return has_begun ? recorder : 0;
+}
+
 pid_t start_job(char **command, const int gate[2], const struct record_plan *plan,
                 const char *address) {
     pid_t job = fork();
@@ -117,8 +124,8 @@ pid_t start_job(char **command, const int gate[2], const struct record_plan *pla
         return job;
     }
     close(gate[1]);
-    pid_t recorder;
-    bool is_recorded = read(gate[0], &recorder, sizeof recorder) == sizeof recorder;
+    pid_t recorder = wait_at_gate(gate[0]);
+    bool is_recorded = recorder > 0;
     if (is_recorded && !plan->recorder.only_observes) {
         setenv(ADDRESS_VARIABLE, address, 1);
         unsetenv(SAMPLING_VARIABLE);
@@ -153,7 +160,7 @@ struct recorder *open_recorder_and_gate(const struct record_plan *plan, int gate
     if (!recorder) {
         warn_user("not recording: %s", buffer_text(&cause));
     }
-    bool has_begun = recorder && (gate < 0 || write(gate, &self, sizeof self) == sizeof self);
+    bool has_begun = recorder && write(gate, &self, sizeof self) == sizeof self;
     close(gate);
     buffer_free(&cause);
     return has_begun ? recorder : NULL;

@@ -23,7 +23,10 @@ pid_t start_job(char **command, const int gate[2], const struct record_plan *pla
                 const char *address);
 _Noreturn void become_job(char **command);
 
-/* In the recorder's process. `gate` may be -1. NULL, with the cause printed, if it cannot begin. */
+/* Closes `gate`. Returns the recorder's pid once it has begun, or 0 if it could not. */
+pid_t wait_at_gate(int gate);
+
+/* In the recorder's process. NULL, with the cause printed, if it cannot begin. */
 struct recorder *open_recorder_and_gate(const struct record_plan *plan, int gate);
 
 #endif

@@ -139,11 +139,11 @@ static void watch(struct live *live, const struct live_request *request) {
         live->job_output =
             open(buffer_text(&live->run), O_TMPFILE | O_RDWR | O_APPEND | O_CLOEXEC, 0600);
     }
-    int gate[2] = {-1, -1};
+    int gate[2];
     int control[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) != 0 ||
-        (!pid && (pipe2(gate, O_CLOEXEC) != 0 || (pid = live->command = start_command(
-                                                      live, command, gate, &plan, address)) < 0)) ||
+        pipe2(gate, O_CLOEXEC) != 0 ||
+        (!pid && (pid = live->command = start_command(live, command, gate, &plan, address)) < 0) ||
         (live->recorder = fork()) < 0) {
         rmdir(buffer_text(&live->run));
         fail_usage("could not start: %s", strerror(errno));
@@ -160,6 +160,9 @@ static void watch(struct live *live, const struct live_request *request) {
     close(gate[1]);
     close(plan.recorder.listener);
     plan_free(&plan);
+    if (!live->command) {
+        wait_at_gate(gate[0]); /* so that the duration is all sampled */
+    }
 }
 
 static bool names_a_run(char **words) {

@@ -101,6 +101,10 @@ struct recorder *recorder_open(const struct recorder_options *options, struct bu
 }
 
 static void stop(struct session *session, int wait_status) {
+    /* A short look may be over before the recorder first gets a core. */
+    if (session->recorder->options->only_observes) {
+        sample_if_due(session->recorder);
+    }
     session->is_stopped = true;
     ARRAY_EACH (process, session->recorder->processes) {
         if ((*process)->pid == session->recorder->options->job) {

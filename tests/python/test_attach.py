@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from sampling import (
     as_ordinary_user,
+    compile_c,
     count_with,
     dump,
     read_folded,
@@ -253,3 +254,32 @@ def test_dump_has_every_thread_of_very_many(tmp_path):
     """
     with running(sys.executable, write_script(tmp_path, source)) as process:
         assert len(dump("--pid", process.pid, "--rate", 1000)) == 1001
+
+
+# Holds up the first call of one function, as a busy machine may.
+LATE = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <unistd.h>
+long late(long a, long b, long c) __asm__(NAME);
+long late(long a, long b, long c) {
+    static int calls;
+    if (calls++ == 0) sleep(1);
+    return ((__typeof__(late) *)dlsym(RTLD_NEXT, NAME))(a, b, c);
+}
+"""
+
+
+def late_in(directory, function):
+    library = compile_c(directory, LATE, "-shared", "-fPIC", f'-DNAME="{function}"')
+    return ["env", f"LD_PRELOAD={library}"]
+
+
+def test_dump_waits_for_a_recorder_that_is_late(tmp_path, pid):
+    assert len(dump("--pid", pid, prefix=late_in(tmp_path, "recvmsg"))) == 2
+
+
+def test_a_duration_counts_from_when_sampling_can_begin(tmp_path, pid):
+    prefix = late_in(tmp_path, "gethostname")
+    stacks = record_raw(tmp_path, "-ip", pid, "-d", "0.8", "-r", "100", prefix=prefix)
+    assert count_with(stacks, "waiter") > 20
