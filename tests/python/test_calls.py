@@ -1,6 +1,7 @@
 """Counting calls: the stand-in for cProfile, and --calls."""
 
 import cProfile
+import gc
 import itertools
 import pstats
 import sys
@@ -13,6 +14,14 @@ from sampling import count_with, functions, read_folded
 from support import LAPTIME, ROOT, record_script, report, run, run_script, write_script
 
 HAS_ONE_HOOK = sys.version_info < (3, 12)
+
+
+@pytest.fixture(autouse=True)
+def without_collections():
+    """Or the finalizers of other tests' garbage would be counted too."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def counts(stats, wanted=lambda key: "disable" not in key[2]):
