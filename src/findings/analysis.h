@@ -12,6 +12,9 @@
 
 enum { MOST_LEVELS = 32 };
 
+/* With N workers that cannot keep up, every Nth step does the waiting. */
+enum { MOST_WORKERS = 64 };
+
 /* What a step usually takes, over a stretch of the run. */
 struct level {
     int64_t first_step;

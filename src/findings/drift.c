@@ -12,6 +12,7 @@ static const double ORDERLY =
     0.85; /* the share of pairs of stretches in which the later is slower */
 static const double LOOSELY_ORDERED = 0.7;
 static const double WOBBLES = 5; /* what it leaves unexplained, that the growth must exceed */
+static const double IN_THE_MEAN = 1.0 / 3; /* of the usual step's growth */
 
 /* A shared machine's own speed can change by this much, for all that computes at once. */
 static const double MACHINE_SWING = 2.2;
@@ -168,6 +169,59 @@ static bool is_beyond_the_machine(const struct analysis *analysis, const struct 
                        : own >= MACHINE_SWING || is_smooth || is_clockwork;
 }
 
+/* Too rare to even out between two parts of the run. */
+static bool is_one_off(const struct analysis *analysis, int64_t step) {
+    ARRAY_EACH (finding, analysis->findings->list) {
+        bool is_rare = finding->step_count < FEWEST_STEPS / 2 || finding->at_pass_starts ||
+                       finding->period > MOST_WORKERS || finding->kind == FINDING_WARMUP;
+        if (finding->loop == analysis->node && is_rare && finding_covers(finding, step)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t window_at(const struct analysis *analysis, const struct levels *levels,
+                        size_t level) {
+    const struct step_history *history = analysis->history;
+    return level < levels->count ? history_window_index(history, levels->at[level].first_step)
+                                 : history->windows.count;
+}
+
+static double mean_step_of(const struct analysis *analysis, const struct levels *levels,
+                           size_t from, size_t to, size_t column) {
+    const struct step_history *history = analysis->history;
+    size_t start = window_at(analysis, levels, from);
+    size_t end = MIN_OF(window_at(analysis, levels, to), history->windows.count);
+    double seconds = 0;
+    double steps = 0;
+    for (size_t i = start; i < end; i++) {
+        seconds += history->window_cells.items[i * history->width + column];
+        steps += (double)history->windows.items[i].steps;
+    }
+    ARRAY_EACH (step, history->steps) {
+        size_t window = history_window_index(history, step->number);
+        if (window >= start && window < end && is_one_off(analysis, step->number)) {
+            seconds -= history->cells.items[step->cells_at + column];
+            steps--;
+        }
+    }
+    return seconds / steps;
+}
+
+/* Workers that begin in step fall out of it. One long wait in N steps then becomes a short one in
+ * each: the usual step grows, and the loop is no slower. */
+static bool has_only_evened_out(const struct analysis *analysis, const struct levels *levels,
+                                const double *values, size_t change, size_t column) {
+    size_t count = levels->count;
+    size_t early_end = change ? change : count / 3;
+    size_t late_start = change ? change : count - count / 3;
+    double usual = mean_of(values + late_start, count - late_start) - mean_of(values, early_end);
+    double mean = mean_step_of(analysis, levels, late_start, count, column) -
+                  mean_step_of(analysis, levels, 0, early_end, column);
+    return mean < IN_THE_MEAN * usual;
+}
+
 static void examine(struct analysis *analysis, const struct levels *levels, size_t column) {
     const struct step_history *history = analysis->history;
     size_t count = levels->count;
@@ -200,7 +254,8 @@ static void examine(struct analysis *analysis, const struct levels *levels, size
     if (!has_lasted || trend.order < LOOSELY_ORDERED ||
         finding.slow_s - finding.usual_s - fmax(waited, 0) <
             fmax(LEAST_GROWTH * finding.usual_s, (finding.slow_s - finding.usual_s) / 3) ||
-        finding.cost_s < fmax(LEAST_SHARE * analysis->whole_s, LEAST_COST_S)) {
+        finding.cost_s < fmax(LEAST_SHARE * analysis->whole_s, LEAST_COST_S) ||
+        has_only_evened_out(analysis, levels, values, trend.change, column)) {
         return;
     }
     int64_t first = levels->at[0].first_step;

@@ -1,9 +1,6 @@
 /* The loop waits for its data. */
 #include "findings/analysis.h"
 
-/* With N workers that cannot keep up, every Nth step does the waiting. */
-enum { MOST_WORKERS = 64 };
-
 static const double LEAST_SHARE = 0.15;
 static const double LEAST_COST_S = 0.02;
 

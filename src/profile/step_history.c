@@ -124,11 +124,10 @@ size_t history_window_of(struct step_history *history, int64_t step) {
     if (UNLIKELY(history->first_step == NO_STEP)) {
         history->first_step = step;
     }
-    uint64_t offset = (uint64_t)MAX_OF(step, history->first_step) - (uint64_t)history->first_step;
-    while (UNLIKELY(offset >> history->width_log2 >= HISTORY_WINDOWS)) {
+    while (UNLIKELY(history_window_index(history, step) >= HISTORY_WINDOWS)) {
         widen_windows(history);
     }
-    size_t window = offset >> history->width_log2;
+    size_t window = history_window_index(history, step);
     if (UNLIKELY(window >= history->windows.count) &&
         !(ARRAY_EXTEND(history->window_cells, (window + 1) * history->width) &&
           ARRAY_EXTEND(history->windows, window + 1))) {

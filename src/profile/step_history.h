@@ -112,6 +112,12 @@ static inline void history_charge(const struct step_history *history, double *ce
     }
 }
 
+/* It may lie past the last window. */
+static inline uint64_t history_window_index(const struct step_history *history, int64_t step) {
+    return ((uint64_t)MAX_OF(step, history->first_step) - (uint64_t)history->first_step) >>
+           history->width_log2;
+}
+
 /* The window that holds that step, made if need be; SIZE_MAX when memory runs out. */
 size_t history_window_of(struct step_history *history, int64_t step);
 

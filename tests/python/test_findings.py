@@ -198,6 +198,43 @@ def test_a_machine_that_slows_down_is_no_drift(tmp_path, has_core):
     assert found(job, tmp_path) == []
 
 
+def fed_by_workers(job, steps, workers, batch_ms):
+    """They begin together, take turns, and cannot keep up."""
+    ready, now = [0] * workers, 0
+    for step in job.steps(steps):
+        ready[step % workers] += workers * batch_ms(step) * (1 + job.random.expovariate(50))
+        wait = max(ready[step % workers] - now, 0.01)
+        job.timed("data", wait, "next_batch", BLOCKED)
+        job.timed("forward", 2, "forward")
+        now += wait + 2
+    return job
+
+
+@pytest.mark.parametrize(("workers", "steps"), [(2, 60), (2, 200), (3, 200), (4, 1000)])
+def test_waits_that_only_even_out_are_no_drift(tmp_path, workers, steps):
+    for seed in range(20):
+        job = fed_by_workers(Run(seed), steps, workers, lambda _: 20)
+        assert "drift" not in [finding["kind"] for finding in found(job, tmp_path)]
+
+
+def test_a_worker_that_slows_down_is_drift(tmp_path):
+    job = fed_by_workers(Run(), 200, 1, lambda step: 20 + step / 10)
+    (drift,) = [finding for finding in found(job, tmp_path) if finding["kind"] == "drift"]
+    assert (gist(drift)[1], drift["cost_s"]) == ("data", pytest.approx(2, rel=0.15))
+
+
+@pytest.mark.parametrize("period", [1000, 150])
+def test_an_early_stall_does_not_hide_a_drift(tmp_path, period):
+    job = Run(noise=0.02)
+
+    def plant(step):
+        job.spend(5 * (step >= 330), "forward augment")
+        job.spend(1500 * (step % period == 20), "forward save")
+
+    drifts = [f for f in found(train(job, 400, plant), tmp_path) if f["kind"] == "drift"]
+    assert [drift["steps"] for drift in drifts] == [[330]]
+
+
 def test_steady_collections_are_one_finding(tmp_path):
     job = Run()
     train(job, 400, lambda _: job.random.random() < 0.03 and job.timed("[gc]", 60, "build"))
@@ -389,9 +426,9 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 def test_a_loop_that_waits_for_real_workers_says_what_they_do(tmp_path):
     record_script(tmp_path, WORKERS)
-    first = report(tmp_path / "run")["findings"][0]
-    assert gist(first) == ("input_bound", "data", "decode")
-    assert "Meanwhile the workers compute" in first["text"]
+    (finding,) = [f for f in report(tmp_path / "run")["findings"] if f["kind"] == "input_bound"]
+    assert gist(finding) == ("input_bound", "data", "decode")
+    assert "Meanwhile the workers compute" in finding["text"]
 
 
 def test_a_pattern_that_grows_is_one_finding(tmp_path):
