@@ -299,7 +299,8 @@ def test_function_totals_survive_thinning(tmp_path):
     document, _ = sampled(tmp_path, source, "--max-size", "300kB")
     assert document["recording"]["thinned_events"] > 0
     rows = functions(document)
-    assert min(rows["first"]["total_s"], rows["middle"]["total_s"]) > 0.35
+    lost_s = document["lost"]["samples"] * document["sampling"]["period_s"]
+    assert min(rows["first"]["total_s"], rows["middle"]["total_s"]) > 0.35 - lost_s
     assert sum(row["self_s"] for row in rows.values()) <= document["wall_s"] + 0.01
 
 
