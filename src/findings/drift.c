@@ -222,6 +222,18 @@ static bool has_only_evened_out(const struct analysis *analysis, const struct le
     return mean < IN_THE_MEAN * usual;
 }
 
+/* Those whose events were lost count too. */
+static double steps_in_level(const struct analysis *analysis, const struct levels *levels,
+                             size_t level) {
+    const struct step_history *history = analysis->history;
+    double windows =
+        (double)(window_at(analysis, levels, level + 1) - window_at(analysis, levels, level));
+    double in_window = fmin(ldexp(1, (int)history->width_log2),
+                            (double)analysis->loop->step_count / (double)history->windows.count);
+    double seen = (double)levels->at[level].steps;
+    return analysis->is_complete ? seen : fmax(seen, windows * in_window);
+}
+
 static void examine(struct analysis *analysis, const struct levels *levels, size_t column) {
     const struct step_history *history = analysis->history;
     size_t count = levels->count;
@@ -240,10 +252,11 @@ static void examine(struct analysis *analysis, const struct levels *levels, size
         finding.slow_s += early + growth[each];
     }
     for (size_t i = trend.change; i < count; i++) {
+        double steps = steps_in_level(analysis, levels, i);
         for (size_t each = 0; each < history->width; each++) {
-            finding.cost_s += levels->at[i].cells[each] * (double)levels->at[i].steps;
+            finding.cost_s += levels->at[i].cells[each] * steps;
         }
-        finding.cost_s -= finding.usual_s * (double)levels->at[i].steps;
+        finding.cost_s -= finding.usual_s * steps;
     }
     double waited = finding.slow_s * wait_share_of(levels, trend.late_start, count) -
                     finding.usual_s * wait_share_of(levels, 0, trend.early_end);

@@ -18,6 +18,10 @@ static const double FALSE_ALARM = 0.0005; /* for one section of a loop */
 static const double LEAST_COST_S = 0.01;
 static const double LEAST_SHARE = 0.02;
 
+/* The probe's first write to each page of its ring costs up to this, once and in a mean step. */
+static const double PAGE_FAULT_S = 10e-6;
+static const double PAGE_FAULTS_A_STEP_S = 100e-9;
+
 struct outlier {
     int64_t step;
     double excess;
@@ -68,7 +72,9 @@ static bool is_outlier(const struct analysis *analysis, size_t row, size_t colum
 }
 
 static bool is_worth_it(const struct analysis *analysis, double excess, double times) {
-    return excess * times >= LEAST_COST_S &&
+    bool may_be_ours = excess < PAGE_FAULT_S &&
+                       excess * times < PAGE_FAULTS_A_STEP_S * (double)analysis->loop->step_count;
+    return !may_be_ours && excess * times >= LEAST_COST_S &&
            (excess * times >= LEAST_SHARE * analysis->whole_s || cost_matters(analysis, 0, excess));
 }
 

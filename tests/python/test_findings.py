@@ -1,7 +1,10 @@
+import os
+import signal
+
 import laptime
 import pytest
 from made_up import BLOCKED, GIL, Run
-from support import LAPTIME, record_script, report, run, spend, tick
+from support import LAPTIME, Job, record_script, recorder_of, report, run, spend, tick
 
 ON_TEST_CLOCK = pytest.mark.on_test_clock
 
@@ -381,12 +384,51 @@ def test_a_thinned_recording_of_millions_of_steps(tmp_path, period):
     record_script(tmp_path, MILLIONS.format(period=period), "--max-size", "2MB", "--rate", "0")
     document = report(tmp_path / "run")
     assert document["recording"]["thinned_events"] > 5 * document["recording"]["events"]
-    drift, periodic, spike = (f for f in document["findings"] if f["kind"] != "contention")
-    assert (gist(drift)[:2], drift["cost_s"]) == (("drift", "grows"), pytest.approx(30, rel=0.15))
-    assert drift["steps"][0] == pytest.approx(1_500_000, rel=0.04)
+    findings = sorted((f for f in document["findings"] if f["kind"] != "contention"), key=gist)
+    drift, periodic, spike = findings
+    # The change may lie among the steps that a held-up recorder lost.
+    slack = 60_000 + document["lost"]["events"] / 4
+    assert gist(drift)[:2] == ("drift", "grows")
+    assert drift["cost_s"] == pytest.approx(30, abs=1 + slack * 60e-6)
+    assert drift["steps"][0] == pytest.approx(1_500_000, abs=slack)
     assert (gist(periodic)[:2], periodic["period"]) == (("periodic", "save"), period)
     assert periodic["cost_s"] == pytest.approx(20, rel=0.05)
     assert (gist(spike)[:2], spike["steps"]) == (("spike", "work"), [1_234_567])
+
+
+def test_steps_whose_events_were_lost_count_in_a_drift(tmp_path):
+    source = """
+        import laptime, time
+        from laptime._core import advance_test_clock as tick
+        tick(0)
+        work, grows = laptime.section("work"), laptime.section("grows")
+        for step in laptime.loop(range(1_600_000)):
+            with work: tick(100_000)
+            with grows: tick(1000 + 60_000 * (step >= 300_000))
+            if step in (500_000, 1_400_000): print(), input()
+            if step % 20_000 == 0: time.sleep(0.02)
+    """
+    with Job(tmp_path, source, "--rate", "0") as job:
+        job.hear()
+        recorder = recorder_of(job.run)
+        os.kill(recorder, signal.SIGSTOP)
+        job.tell()
+        job.hear()
+        os.kill(recorder, signal.SIGCONT)
+        job.tell()
+        job.finish()
+    document = report(job.run)
+    (drift,) = [finding for finding in document["findings"] if finding["kind"] == "drift"]
+    assert document["lost"]["events"] > 2_000_000
+    assert drift["cost_s"] == pytest.approx(78, rel=0.15)
+
+
+@pytest.mark.parametrize(("period", "count"), [(64, 0), (10, 1)])
+def test_page_faults_in_a_very_fast_loop_are_no_pattern(tmp_path, period, count):
+    job = Run(sampled=False)
+    for step in job.steps(200_000):
+        job.spend(0.0003 + 0.004 * (step % period == 0))
+    assert [finding["kind"] for finding in found(job, tmp_path)] == ["periodic"] * count
 
 
 def live_findings():
