@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -175,6 +176,13 @@ class Job:
 
     def tell(self, line=""):
         print(line, file=self.process.stdin, flush=True)
+
+    @contextlib.contextmanager
+    def recorder_stopped(self):
+        recorder = recorder_of(self.run)
+        os.kill(recorder, signal.SIGSTOP)
+        yield
+        os.kill(recorder, signal.SIGCONT)
 
     def finish(self):
         """Its exit status and stderr."""

@@ -248,11 +248,9 @@ def test_one_thread_s_lost_events_leave_another_s_step_whole(tmp_path):
     """
     with Job(tmp_path, source) as job:
         job.hear()
-        recorder = recorder_of(job.run)
-        os.kill(recorder, signal.SIGSTOP)
-        job.tell()
-        job.hear()
-        os.kill(recorder, signal.SIGCONT)
+        with job.recorder_stopped():
+            job.tell()
+            job.hear()
         job.tell()
         job.finish()
     document = report(job.run, "--loop", "epoch", "--step", 1)

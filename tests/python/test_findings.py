@@ -1,10 +1,7 @@
-import os
-import signal
-
 import laptime
 import pytest
 from made_up import BLOCKED, GIL, Run
-from support import LAPTIME, Job, record_script, recorder_of, report, run, spend, tick
+from support import LAPTIME, Job, record_script, report, run, spend, tick
 
 ON_TEST_CLOCK = pytest.mark.on_test_clock
 
@@ -410,11 +407,9 @@ def test_steps_whose_events_were_lost_count_in_a_drift(tmp_path):
     """
     with Job(tmp_path, source, "--rate", "0") as job:
         job.hear()
-        recorder = recorder_of(job.run)
-        os.kill(recorder, signal.SIGSTOP)
-        job.tell()
-        job.hear()
-        os.kill(recorder, signal.SIGCONT)
+        with job.recorder_stopped():
+            job.tell()
+            job.hear()
         job.tell()
         job.finish()
     document = report(job.run)

@@ -19,7 +19,6 @@ from support import (
     eventually,
     need_program,
     record_script,
-    recorder_of,
     report,
     run,
     run_script,
@@ -275,10 +274,8 @@ def test_failed_samples_are_counted_and_shown(tmp_path):
 def test_time_that_the_recorder_missed_is_not_charged_to_one_stack(tmp_path):
     with Job(tmp_path, "print('ready'); input()") as job:
         job.hear()
-        recorder = recorder_of(job.run)
-        os.kill(recorder, signal.SIGSTOP)
-        time.sleep(1)
-        os.kill(recorder, signal.SIGCONT)
+        with job.recorder_stopped():
+            time.sleep(1)
         eventually(lambda: report(job.run)["lost"]["samples"] > 50)
         job.tell()
         assert "lost while the recorder was held up" in job.finish()[1]
