@@ -381,13 +381,13 @@ def test_a_thinned_recording_of_millions_of_steps(tmp_path, period):
     record_script(tmp_path, MILLIONS.format(period=period), "--max-size", "2MB", "--rate", "0")
     document = report(tmp_path / "run")
     assert document["recording"]["thinned_events"] > 5 * document["recording"]["events"]
-    findings = sorted((f for f in document["findings"] if f["kind"] != "contention"), key=gist)
-    drift, periodic, spike = findings
+    findings = [f for f in document["findings"] if f["kind"] != "contention"]
     # The change may lie among the steps that a held-up recorder lost.
-    slack = 60_000 + document["lost"]["events"] / 4
+    lost_steps = document["lost"]["events"] / 4
+    drift, periodic, spike = sorted(findings, key=gist) if lost_steps else findings
     assert gist(drift)[:2] == ("drift", "grows")
-    assert drift["cost_s"] == pytest.approx(30, abs=1 + slack * 60e-6)
-    assert drift["steps"][0] == pytest.approx(1_500_000, abs=slack)
+    assert drift["cost_s"] == pytest.approx(30, abs=4.5 + lost_steps * 60e-6)
+    assert drift["steps"][0] == pytest.approx(1_500_000, abs=60_000 + lost_steps)
     assert (gist(periodic)[:2], periodic["period"]) == (("periodic", "save"), period)
     assert periodic["cost_s"] == pytest.approx(20, rel=0.05)
     assert (gist(spike)[:2], spike["steps"]) == (("spike", "work"), [1_234_567])
