@@ -149,6 +149,8 @@ void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *tota
         sums->cpu_ns +=
             advance(&meter->cpu_ns, (uint64_t)cpu.tv_sec * NS_PER_S + (uint64_t)cpu.tv_nsec);
     }
+    /* A process seen only as it began or ended has used an unknown time, not none. */
+    sums->has_cpu &= sums->cpu_ns > 0;
     sums->read_bytes += sample->read_bytes;
     sums->written_bytes += sample->written_bytes;
     char text[128];
