@@ -156,8 +156,9 @@ def test_pstats_comes_back_whole_and_gives_a_flame_graph(tmp_path):
             assert again[key][4][caller] == pytest.approx(edge, abs=1e-7)
     assert functions(report(tmp_path / "a.prof"))["fib"]["calls"] == 479
     stacks = read_folded(export(tmp_path / "a.prof", tmp_path / "a.folded"))
-    whole_us = 1e6 * sum(row[2] for row in profile.stats.values())
-    assert count_with(stacks, "<lambda>") == pytest.approx(whole_us, rel=0.05)
+    # cProfile's self times can add up to less than its time for the outermost call.
+    (whole_s,) = (row[3] for key, row in profile.stats.items() if key[0] == __file__)
+    assert count_with(stacks, "<lambda>") == pytest.approx(1e6 * whole_s, abs=len(stacks))
 
 
 def test_a_very_deep_stack_keeps_its_leaf(tmp_path):
