@@ -135,6 +135,9 @@ static struct culprit search_finish(struct search *search) {
                          strcmp(frame_name(search->stacks, caller), "<module>") != 0;
         culprit.caller = says_more ? caller : 0;
         culprit.callee = heaviest_callee(search, frame);
+        culprit.callee_share =
+            culprit.callee ? fmin(grown(search->frames[culprit.callee]) / grown(search->total), 1)
+                           : 0;
         culprit.line = stacks_frame(search->stacks, frame)->line;
         culprit.share = fmin(grown(of_function(search, frame)) / grown(search->total), 1);
     }

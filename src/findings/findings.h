@@ -59,6 +59,7 @@ struct culprit {
     uint32_t callee; /* where it enters a library that takes most of its time */
     uint32_t line;
     double share;                   /* of the time that was searched */
+    double callee_share;            /* the same */
     double by_state[THREAD_STATES]; /* the same */
     double compiling;               /* the same */
     size_t samples;

@@ -75,9 +75,13 @@ static void say_function(const struct writer *writer, const char *before) {
         add_symbol_place(writer->out, stacks, stacks_frame(stacks, culprit->frame)->symbol,
                          culprit->line);
     }
-    if (culprit->frame && (culprit->caller || culprit->callee)) {
-        buffer_printf(writer->out, culprit->callee ? " as it calls %s" : " called by %s",
-                      frame_name(stacks, culprit->callee ? culprit->callee : culprit->caller));
+    if (culprit->frame && culprit->callee) {
+        /* Unqualified, the sentence's time would be read as all the callee's. */
+        say(writer, culprit->callee_share < 0.9 ? ", partly as it calls " : " as it calls ");
+        say(writer, frame_name(stacks, culprit->callee));
+    } else if (culprit->frame && culprit->caller) {
+        say(writer, " called by ");
+        say(writer, frame_name(stacks, culprit->caller));
     }
 }
 

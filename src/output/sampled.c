@@ -152,7 +152,8 @@ static void describe_imports(const struct sentence_sink *sink, const struct fold
             text, folding->is_all_imports ? "" : ", which the hot functions and lines leave out");
         size_t shown = 0;
         EACH_BRANCH (node, &tree, 0) {
-            if (shown < IMPORTS_SHOWN &&
+            /* One sample can fall in any module, however light. */
+            if (shown < IMPORTS_SHOWN && tree_node(&tree, node)->total.samples > 1 &&
                 tree_seconds(&tree, node) > 0.05 * tree_seconds(&tree, 0)) {
                 uint32_t symbol = stacks_frame(&tree.shape, node)->symbol;
                 buffer_add_text(text, shown++ ? ", " : ": ");

@@ -548,6 +548,27 @@ def test_a_call_is_named_past_its_binding(tmp_path):
     assert "as it calls advance" in found(job, tmp_path)[0]["text"]
 
 
+@pytest.mark.parametrize(
+    ("own_ms", "words"), [(0, ") as it calls advance"), (300, "), partly as it calls advance")]
+)
+def test_a_call_is_not_given_its_callers_time(tmp_path, own_ms, words):
+    job = Run()
+
+    def plant(step):
+        if step == 90:
+            job.spend(own_ms, "forward")
+            job.spend(700, "forward /lib/site-packages/e:advance")
+
+    assert words in found(train(job, plant=plant), tmp_path)[0]["text"]
+
+
+def test_one_sample_does_not_name_an_import(tmp_path):
+    job = Run()
+    for module, ms in (("heavy", 90), ("light", 10)):
+        job.spend(ms, f"importlib:_find_and_load /home/{module}.py:<module>")
+    assert "lines leave out: heavy 90.0 ms." in summary(train(job).save(tmp_path / "run"))
+
+
 def test_data_that_blocks_is_blamed_though_the_task_awaits_elsewhere(tmp_path):
     job = Run()
     for _ in job.steps(100):
