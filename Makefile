@@ -111,9 +111,20 @@ bench-core: install $(VENV)/has-call-bench
 bench-versions:
 	$(MAKE) --keep-going $(PYTHON_VERSIONS:%=on-python-%) TARGET=bench-core
 
-# Needs Eigen's headers: libeigen3-dev on Debian.
-trials: install $(VENV)/has-trials
-	$(BIN)/python bench/agreement.py $(abspath $(BUILD)) $(ONLY)
+# Each runs from the wheel, away from the tests' packages. Needs libeigen3-dev on Debian.
+TRIALS := $(or $(ONLY),$(basename $(notdir $(wildcard bench/trials/*.py))))
+trials: $(TRIALS:%=trial-%)
+
+trial-%:
+	$(MAKE) agreement-$* GROUP=trials VENV=$(BUILD)/venv-trials
+
+# FlyGym needs Python 3.12, and chooses its own MuJoCo.
+trial-fly:
+	python=$$(scripts/find-python 3.12 $(BUILD)) && $(MAKE) agreement-fly GROUP=fly-trial \
+		PYTHON="$$python" VENV=$(BUILD)/venv-fly
+
+agreement-%: $(VENV)/has-$(GROUP) $(VENV)/has-laptime-wheel
+	$(BIN)/python bench/agreement.py $(abspath $(BUILD)) $*
 
 # Needs Docker.
 wheels: $(VENV)/has-wheels
@@ -125,6 +136,13 @@ install: $(VENV)/has-laptime
 $(VENV)/has-laptime: $(VENV)/has-build $(PACKAGE_SOURCES)
 	$(PIP) install -q --no-build-isolation --no-deps --force-reinstall . \
 		-Cbuild-dir=$(VENV)/cmake -Ccmake.define.LAPTIME_DEVELOPER=$(if $(filter demo,$(MAKECMDGOALS)),OFF,ON)
+	@touch $@
+
+# As users get it: an isolated build, with none of the developers' options.
+$(VENV)/has-laptime-wheel: $(VENV)/pyvenv.cfg $(PACKAGE_SOURCES)
+	rm -rf $(VENV)/dist
+	$(PIP) wheel -q --no-deps --wheel-dir $(VENV)/dist .
+	$(PIP) install -q --force-reinstall $(VENV)/dist/*.whl
 	@touch $@
 
 $(VENV)/has-%: $(VENV)/pyvenv.cfg pyproject.toml

@@ -1,4 +1,4 @@
-"""Sets laptime's report on each program in trials/ beside py-spy and torch.profiler.
+"""Sets laptime's report on a program in trials/ beside py-spy and torch.profiler.
 
 The tools watch the same run, so they should differ only by sampling. A figure is a share of the
 program's work(). The recordings stay in BUILD/trials, to be read.
@@ -10,14 +10,12 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import laptime
-import pybind11
 from results import Results, output_of
 
 PROGRAMS = Path(__file__).resolve().parent / "trials"
@@ -45,6 +43,7 @@ class Trial:
 TORCH_FRAMES = {"backward": "backward (_tensor.py)", "data": "__next__ (dataloader.py)"}
 TRIALS = {
     "ant": Trial({"mj_step": "_step_mujoco_simulation (mujoco_env.py)"}),
+    "fly": Trial({"mj_step": "step (simulation.py)"}),
     "pipeline": Trial({"parse": "outline (pipeline.py)", "pack": "pack (pipeline.py)"}),
     "heat": Trial(
         {
@@ -64,13 +63,12 @@ TRIALS = {
 
 
 def build_extension(directory: Path) -> None:
-    headers = [laptime.get_include(), pybind11.get_include(), sysconfig.get_path("include")]
+    pybind11 = output_of(sys.executable, "-m", "pybind11", "--includes").split()
     eigen = output_of("pkg-config", "--cflags", "eigen3").split()
     library = laptime.get_library_dir()
     output_of(
         *("c++", "-O2", "-std=c++17", "-shared", "-fPIC", PROGRAMS / "solver.cpp"),
-        *(f"-I{path}" for path in headers),
-        *eigen,
+        *(f"-I{laptime.get_include()}", *pybind11, *eigen),
         *(f"-L{library}", f"-Wl,-rpath,{library}", "-llaptime", "-o", directory / "solver.so"),
     )
 
@@ -171,20 +169,19 @@ def check_with_torch(results: Results, name: str, trial: Trial, directory: Path)
 
 
 def main() -> None:
-    build, results = Path(sys.argv[1]), Results()
-    for name in sys.argv[2:] or TRIALS:
-        if name not in TRIALS:
-            sys.exit(f"unknown trial {name!r}; use {', '.join(TRIALS)}")
-        trial, directory = TRIALS[name], build / "trials" / name
-        print(f"\n{name}, in {directory}", flush=True)
-        shutil.rmtree(directory, ignore_errors=True)
-        directory.mkdir(parents=True)
-        if trial.native:
-            build_extension(directory)
-        check_with_py_spy(results, name, trial, directory)
-        if trial.torch:
-            check_with_torch(results, name, trial, directory)
-    print(f"\n{results.met} figures agree, {results.missed} do not")
+    build, name = sys.argv[1:]
+    if name not in TRIALS:
+        sys.exit(f"unknown trial {name!r}; use {', '.join(TRIALS)}")
+    trial, directory, results = TRIALS[name], Path(build) / "trials" / name, Results()
+    print(f"\n{name}, in {directory}", flush=True)
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir(parents=True)
+    if trial.native:
+        build_extension(directory)
+    check_with_py_spy(results, name, trial, directory)
+    if trial.torch:
+        check_with_torch(results, name, trial, directory)
+    print(f"{results.met} figures agree, {results.missed} do not\n")
 
 
 if __name__ == "__main__":
