@@ -53,9 +53,10 @@ class Run:
         self._previous_sample = (0, 0)
         self._usage = {}
 
-    def _frame(self, parent, kind, name, file="", line=0):
+    def _frame(self, parent, kind, name, file="", first_line=0, line=None):
         texts = _number(self._texts, name), _number(self._texts, file) if file else 0
-        return _number(self._frames, (parent, _number(self._symbols, (kind, *texts, line)), line))
+        symbol = _number(self._symbols, (kind, *texts, first_line))
+        return _number(self._frames, (parent, symbol, int(line or first_line)))
 
     def _sample(self, time, stack, state):
         section = leaf = 0
@@ -63,14 +64,15 @@ class Run:
             section = self._frame(section, 3, name)
         for name in ["<module>", *stack.split()]:
             file, _, function = name.partition(":") if ":" in name else ("", "", name)
-            leaf = self._frame(leaf, 0, function, file or "/home/job.py", len(function))
+            function, _, line = function.partition("@")
+            leaf = self._frame(leaf, 0, function, file or "/home/job.py", len(function), line)
         self._samples += _signed(time - self._previous_sample[0])
         self._samples += _signed((self._step - self._previous_sample[1] + 2**63) % 2**64 - 2**63)
         self._samples += varints(_SAMPLE_NS, 1, 7, 0, state or 4, section, leaf)
         self._previous_sample = (time, self._step)
 
     def spend(self, ms, stack="work", state=RUNNING, has_core=True):
-        """`stack` is the names of functions, or FILE:NAME, the outermost first."""
+        """`stack` is the names of functions, or FILE:NAME@LINE, the outermost first."""
         end = self._now + round(ms * 1e6 * self.random.lognormvariate(0, self.noise))
         while self._sampled and self._sample_due < end:
             self._sample(self._sample_due, stack, state)

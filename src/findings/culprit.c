@@ -80,7 +80,7 @@ static bool is_telling_beneath_callee(const struct search *search, uint32_t fram
     return search->analysis->folding->frames[frame].user == search->culprit.frame &&
            stacks_frame(search->stacks, frame)->depth >
                stacks_frame(search->stacks, search->culprit.callee)->depth &&
-           !is_plumbing(name) && !strstr(name, "<locals>") && !recurs(search->stacks, frame);
+           !is_plumbing(name) && !is_wrapper(name) && !recurs(search->stacks, frame);
 }
 
 /* The frame that grew most, of those whose function holds most and calls none that does. */
@@ -106,17 +106,39 @@ static uint32_t deepest(const struct search *search, frame_test *may_be) {
     return best;
 }
 
-static uint32_t heaviest_callee(const struct search *search, uint32_t frame) {
-    for (uint32_t child = frame + 1; child <= search->stacks->frames.count; child++) {
-        if (stacks_frame(search->stacks, child)->parent == frame && !is_user(search, child) &&
-            symbol_of(search->stacks, child)->kind != SYMBOL_MARK &&
-            grown(search->frames[child]) >= MOST * grown(search->frames[frame])) {
-            uint32_t beneath =
-                is_plumbing(frame_name(search->stacks, child)) ? heaviest_callee(search, child) : 0;
-            return beneath && !is_plumbing(frame_name(search->stacks, beneath)) ? beneath : child;
+struct call {
+    uint32_t frame;
+    double grown;
+};
+
+/* A function has a frame for each of its lines, so those are summed. */
+static struct call heaviest_call(const struct search *search, uint32_t caller) {
+    const struct stacks *stacks = search->stacks;
+    double *by_symbol = calloc(stacks->symbols.count + 1, sizeof *by_symbol);
+    search->analysis->findings->failed |= !by_symbol;
+    struct call best = {0};
+    for (uint32_t frame = caller + 1; by_symbol && frame <= stacks->frames.count; frame++) {
+        const struct stack_frame *own = stacks_frame(stacks, frame);
+        by_symbol[own->symbol] += own->parent == caller ? grown(search->frames[frame]) : 0;
+    }
+    for (uint32_t frame = caller + 1; by_symbol && frame <= stacks->frames.count; frame++) {
+        const struct stack_frame *own = stacks_frame(stacks, frame);
+        if (own->parent == caller && !is_user(search, frame) &&
+            symbol_of(stacks, frame)->kind != SYMBOL_MARK && by_symbol[own->symbol] > best.grown) {
+            best = (struct call){frame, by_symbol[own->symbol]};
         }
     }
-    return 0;
+    free(by_symbol);
+    return best.grown >= MOST * grown(search->frames[caller]) ? best : (struct call){0};
+}
+
+static struct call heaviest_callee(const struct search *search, uint32_t caller) {
+    struct call first = heaviest_call(search, caller);
+    struct call call = first;
+    while (call.frame && is_plumbing(frame_name(search->stacks, call.frame))) {
+        call = heaviest_call(search, call.frame);
+    }
+    return call.frame ? call : first;
 }
 
 struct culprit search_finish(struct search *search) {
@@ -137,10 +159,9 @@ struct culprit search_finish(struct search *search) {
         bool says_more = caller && commonness(search, caller) < MOST &&
                          strcmp(frame_name(search->stacks, caller), "<module>") != 0;
         culprit.caller = says_more ? caller : 0;
-        culprit.callee = heaviest_callee(search, frame);
-        culprit.callee_share =
-            culprit.callee ? fmin(grown(search->frames[culprit.callee]) / grown(search->total), 1)
-                           : 0;
+        struct call callee = heaviest_callee(search, frame);
+        culprit.callee = callee.frame;
+        culprit.callee_share = fmin(callee.grown / grown(search->total), 1);
         culprit.line = stacks_frame(search->stacks, frame)->line;
         culprit.share = fmin(grown(of_function(search, frame)) / grown(search->total), 1);
     }

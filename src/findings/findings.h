@@ -60,9 +60,9 @@ struct culprit {
     uint32_t inner;  /* beneath a callee that the rest of the loop is in too */
     uint32_t line;
     double share;                   /* of the time that was searched */
-    double callee_share;            /* the same */
     double by_state[THREAD_STATES]; /* the same */
     double compiling;               /* the same */
+    double callee_share;            /* of the time that its finding states */
     size_t samples;
 };
 

@@ -6,6 +6,8 @@ enum { DEEPEST_SHOWN = 5 };
 static const double SPLIT = 0.85;
 /* A library's function is named for its own time from this part of the whole. */
 static const double HEAVY = 0.04;
+/* A library's Python function is named with its callees from this part. */
+static const double LARGE = 0.15;
 
 static bool starts_with_any(const char *text, const char *const *starts) {
     while (*starts && !starts_with(text, *starts)) {
@@ -125,20 +127,21 @@ static uint32_t leaf_function(const struct stacks *stacks, uint32_t leaf) {
 }
 
 static void add_to_function(struct time_tree *tree, const struct folding *folding,
-                            const struct sample_sum *sum, uint32_t chosen) {
+                            const struct sample_sum *sum, uint32_t chosen, bool by_line) {
     const struct stacks *stacks = &folding->profile->sampled.stacks;
     const struct stack_frame *frame =
         stacks_frame(stacks, chosen ? chosen : leaf_function(stacks, sum->seen.stack));
     struct spent spent = spent_in(folding->profile, sum);
     spent_add(&tree->root.total, spent);
-    tree_add(tree, tree_add(tree, 0, frame->symbol, 0, spent), frame->symbol, frame->line, spent);
+    uint32_t function = tree_add(tree, 0, frame->symbol, by_line ? frame->line : 0, spent);
+    tree_add(tree, function, frame->symbol, frame->line, spent);
 }
 
 struct time_tree hot_functions(const struct folding *folding, struct hot_filter filter) {
     struct time_tree tree = {.shape.failed = !folding->frames};
     ARRAY_EACH (sum, folding->profile->sampled.sums.rows) {
         if (passes(folding, filter, &sum->seen)) {
-            add_to_function(&tree, folding, sum, folding->frames[sum->seen.stack].user);
+            add_to_function(&tree, folding, sum, folding->frames[sum->seen.stack].user, false);
         }
     }
     tree_order(&tree);
@@ -161,6 +164,7 @@ struct presence {
 /* A few samples at a section's edge are seen on its wrong side. */
 static bool is_shared(struct presence presence) { return presence.elsewhere > presence.here / 4; }
 
+/* Symbol 0 gets the time of all stacks. */
 static void measure_presence(const struct folding *folding, uint32_t section,
                              struct presence *user_frames, struct presence *symbols) {
     const struct profile *profile = folding->profile;
@@ -172,6 +176,7 @@ static void measure_presence(const struct folding *folding, uint32_t section,
         }
         struct presence *user = &user_frames[folding->frames[sum->seen.stack].user];
         *(is_here ? &user->here : &user->elsewhere) += (double)sum->ns;
+        *(is_here ? &symbols->here : &symbols->elsewhere) += (double)sum->ns;
         EACH_FRAME (frame, &profile->sampled.stacks, sum->seen.stack) {
             struct presence *own = &symbols[stacks_frame(&profile->sampled.stacks, frame)->symbol];
             *(is_here ? &own->here : &own->elsewhere) += (double)sum->ns;
@@ -219,7 +224,10 @@ struct time_tree hot_in_section(const struct folding *folding, uint32_t section)
         if (call && !looks_inside) {
             spent_add(&tree.root.total, spent_in(profile, sum));
         } else {
-            add_to_function(&tree, folding, sum, call ? call : user);
+            bool runs_the_loop =
+                user && !call && looks_inside &&
+                symbols[stacks_frame(stacks, user)->symbol].elsewhere > symbols->elsewhere / 2;
+            add_to_function(&tree, folding, sum, call ? call : user, runs_the_loop);
         }
     }
     free(user_frames);
@@ -256,8 +264,12 @@ bool is_plumbing(const char *name) {
            strstr(name, "lambda") || strstr(name, "redispatch");
 }
 
-/* The call through which a library was entered, a native one where the time splits, or any that
- * does much of the work itself. */
+bool is_wrapper(const char *name) {
+    return strstr(name, "<locals>") || ends_with(name, "_call_impl");
+}
+
+/* The call through which a library was entered, a large or native one where the time splits, or any
+ * that does much of the work itself. */
 static bool says_much(const struct stacks *stacks, const struct time_tree *all, uint32_t node,
                       uint32_t shown_above, uint32_t shown_depth) {
     const struct stack_frame *own = stacks_frame(&all->shape, node);
@@ -270,12 +282,14 @@ static bool says_much(const struct stacks *stacks, const struct time_tree *all, 
     if (seconds - tree_node(all, node)->children_s >= HEAVY * tree_seconds(all, 0)) {
         return true;
     }
-    if (symbol->kind != SYMBOL_NATIVE) {
-        return own->depth == 2 && above->line != 0;
+    const char *name = stacks_text(stacks, symbol->name);
+    bool may_show = shown_depth < DEEPEST_SHOWN && !is_plumbing(name);
+    bool splits = seconds < SPLIT * tree_seconds(all, shown_above);
+    if (symbol->kind == SYMBOL_NATIVE) {
+        return may_show && (splits || symbol->file != stacks_symbol(stacks, above->symbol)->file);
     }
-    return shown_depth < DEEPEST_SHOWN && !is_plumbing(stacks_text(stacks, symbol->name)) &&
-           (symbol->file != stacks_symbol(stacks, above->symbol)->file ||
-            seconds < SPLIT * tree_seconds(all, shown_above));
+    return (own->depth == 2 && above->line != 0) ||
+           (may_show && splits && seconds >= LARGE * tree_seconds(all, 0) && !is_wrapper(name));
 }
 
 struct time_tree hot_lines(const struct folding *folding, struct hot_filter filter) {

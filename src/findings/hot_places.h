@@ -36,7 +36,8 @@ struct time_tree hot_functions(const struct folding *folding, struct hot_filter 
 
 /* The same for one section, but a line of the user's that other sections of loops lie beneath too,
  * as with trainer.fit(), gives way to the first library function that they are not in. In a section
- * with no others inside, that would only repeat its name, so the time stays with the root. */
+ * with no others inside, that would only repeat its name, so the time stays with the root. The
+ * function that runs the loop has a branch for each line. */
 struct time_tree hot_in_section(const struct folding *folding, uint32_t section);
 
 /* The user's lines, each with the calls beneath it that say the most. A stack with none of them
@@ -57,6 +58,9 @@ bool frame_is_inline(const struct stacks *stacks, uint32_t frame);
 
 /* A native function that only passes a call on, or has no name to tell. */
 bool is_plumbing(const char *name);
+
+/* A decorator's inner function, or the one through which torch calls every module. */
+bool is_wrapper(const char *name);
 
 /* Whether a Python file is an installed package's or the standard library's. */
 bool is_library_file(const char *path);

@@ -131,6 +131,8 @@ static void examine(struct analysis *analysis, const struct sample_sums *steady,
         !is_the_loop && !is_the_section && !is_namesake(&profile->nodes.items[node], name)) {
         finding.place =
             (struct place){node, is_untracked, finding.cost_s / (double)analysis->loop->step_count};
+        /* The finding's time is the function's, not the whole place's. */
+        finding.culprit.callee_share /= finding.region_share;
         finding.cause =
             finding.culprit.by_state[STATE_BLOCKED] >= DOMINANT ? CAUSE_WAITED : CAUSE_COMPUTED;
         add_finding(analysis, finding);

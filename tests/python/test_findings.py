@@ -671,6 +671,47 @@ def test_a_hotspots_time_comes_before_its_call(tmp_path):
     assert text.startswith("tidy (job.py:4) takes 10.0 ms a step, partly as it calls sort: ")
 
 
+def test_a_call_is_named_however_its_time_is_spread_over_its_lines(tmp_path):
+    def plant(step):
+        for line in range(1, 5) if step == 90 else ():
+            job.spend(100, f"forward prepare {in_library(f'sort@{line}')}")
+
+    job = Run()
+    (spike,) = found(train(job, plant=plant), tmp_path)
+    assert spike["text"].endswith("in prepare (job.py:7) as it calls sort.")
+
+
+def control_loop():
+    """As with FlyGym, whose controller builds a skeleton anew in each step."""
+    job = Run()
+    for _ in job.steps(200):
+        job.spend(20, f"work@17 {in_library('observe')}")
+        for part in range(20):
+            calls = f"control@1 no_grad.<locals>.inner rebuild build small{part}"
+            job.spend(2, f"work@18 {in_library(calls)}")
+        for part in range(15):
+            job.spend(2, f"work@18 {in_library(f'control@{2 + part} other{part}')}")
+        job.timed("physics", 10, f"work@19 {in_library('step')}")
+    return job
+
+
+def test_a_call_that_is_all_of_a_hotspot_is_not_called_a_part(tmp_path):
+    text = found(control_loop(), tmp_path)[0]["text"]
+    assert re.match(r"work \(job.py:18\) takes \S+ ms a step as it calls control: ", text)
+
+
+def test_untracked_time_in_the_loops_own_function_goes_to_its_lines(tmp_path):
+    text = summary(control_loop().save(tmp_path / "run"))
+    table = text.partition("[untracked]")[2].partition("hot functions")[0]
+    assert re.findall(r"job.py:(\d+)\) (\d+)%", table) == [("18", "70"), ("17", "20")]
+
+
+def test_a_large_call_is_a_hot_line_though_its_callees_do_the_work(tmp_path):
+    lines = summary(control_loop().save(tmp_path / "run")).partition("hot lines")[2]
+    calls = re.findall(r"(\S+) \(e.py\) (\d+)%", lines)
+    assert calls == [("control", "70"), ("rebuild", "40"), ("observe", "20"), ("step", "10")]
+
+
 def test_one_sample_does_not_name_an_import(tmp_path):
     job = Run()
     for module, ms in (("heavy", 90), ("light", 10)):
