@@ -45,6 +45,12 @@ static bool read_head(const struct code_reading *reading, uint64_t address,
            python_add_text(&head->file, python, reader, word_in(bytes, layout->code_file));
 }
 
+/* 3.12 enters the interpreter through a frame on the C stack, which the walk skips by its owner. If
+ * its code gets here, that call has returned and the frame is half overwritten. */
+static bool is_stale_entry(const struct code_head *head) {
+    return strcmp(buffer_text(&head->file), "<shim>") == 0;
+}
+
 static void read_lines(const struct code_reading *reading, struct code *code, uint64_t table) {
     struct reader reader = reading->bulk_reader;
     uint64_t size = read_word(reader, table + OBJECT_SIZE);
@@ -81,7 +87,7 @@ static struct code *add_code(struct code_cache *cache, uint64_t address) {
 static struct code *check_code(const struct code_reading *reading, struct code *code,
                                uint64_t address) {
     struct code_head head = {0};
-    bool is_code = read_head(reading, address, &head);
+    bool is_code = read_head(reading, address, &head) && !is_stale_entry(&head);
     code = is_code && !code ? add_code(reading->cache, address) : code;
     uint64_t identity = (hash_bytes(head.name.bytes, head.name.length) << 32 |
                          hash_bytes(head.file.bytes, head.file.length)) ^

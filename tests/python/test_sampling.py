@@ -244,6 +244,27 @@ def test_library_frames_are_folded_into_the_line_that_called_them(tmp_path):
     )
 
 
+def test_the_interpreters_own_frames_are_never_shown(tmp_path):
+    """They lie on the C stack around each call from C, and are overwritten as it returns."""
+    source = """
+        import dataclasses, enum
+        Kind = enum.Enum("Kind", "A B")
+        @dataclasses.dataclass(frozen=True)
+        class Key:
+            number: int
+            kind: Kind
+        def look_up():
+            {Key(1, Kind.A): 1}[Key(1, Kind.A)]
+        def main():
+            end = time.perf_counter() + 1
+            while time.perf_counter() < end:
+                look_up()
+    """
+    document, _ = sampled(tmp_path, source, "--rate", "2000")
+    assert "look_up" in functions(document)
+    assert "<shim>" not in {row["file"] for row in document["functions"]}
+
+
 def test_a_code_object_s_address_may_be_reused(tmp_path):
     source = """
         def main():
