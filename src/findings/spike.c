@@ -128,9 +128,9 @@ static bool is_alike(const struct analysis *analysis, const struct finding *firs
     bool differ =
         first->culprit.frame && other->culprit.frame && first->cause != CAUSE_GC &&
         symbol_of(stacks, first->culprit.frame) != symbol_of(stacks, other->culprit.frame);
-    /* One that dwarfs the others deserves its own finding. */
-    return first->place.node == other->place.node && !differ &&
-           other->place.seconds >= first->place.seconds / 4;
+    /* One or two that dwarf the others deserve their own finding. */
+    bool dwarfs = first->step_count <= 2 && other->place.seconds < first->place.seconds / 4;
+    return first->place.node == other->place.node && !differ && !dwarfs;
 }
 
 static bool is_worth_it(const struct analysis *analysis, const struct finding *group) {

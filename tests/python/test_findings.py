@@ -671,6 +671,16 @@ def test_a_hotspots_time_comes_before_its_call(tmp_path):
     assert text.startswith("tidy (job.py:4) takes 10.0 ms a step, partly as it calls sort: ")
 
 
+@pytest.mark.parametrize(
+    ("stalls_ms", "step_counts"), [([600, 100, 90], [1, 2]), ([600, 400, 250, 100, 90], [5])]
+)
+def test_a_spike_stands_alone_only_if_it_dwarfs_the_rest(tmp_path, stalls_ms, step_counts):
+    stalls = dict(zip([31, 77, 102, 160, 219], stalls_ms, strict=False))
+    job = Run()
+    train(job, plant=lambda step: job.spend(stalls.get(step, 0), "forward parse"))
+    assert [finding["step_count"] for finding in found(job, tmp_path)] == step_counts
+
+
 def test_a_call_is_named_however_its_time_is_spread_over_its_lines(tmp_path):
     def plant(step):
         for line in range(1, 5) if step == 90 else ():
