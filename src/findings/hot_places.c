@@ -164,10 +164,11 @@ struct presence {
 /* A few samples at a section's edge are seen on its wrong side. */
 static bool is_shared(struct presence presence) { return presence.elsewhere > presence.here / 4; }
 
-/* Symbol 0 gets the time of all stacks. */
-static void measure_presence(const struct folding *folding, uint32_t section,
-                             struct presence *user_frames, struct presence *symbols) {
+/* Returns all the time elsewhere. */
+static double measure_presence(const struct folding *folding, uint32_t section,
+                               struct presence *user_frames, struct presence *symbols) {
     const struct profile *profile = folding->profile;
+    double elsewhere = 0;
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
         const struct profile_node *node = &profile->nodes.items[sum->seen.section];
         bool is_here = sum->seen.section == section;
@@ -176,12 +177,13 @@ static void measure_presence(const struct folding *folding, uint32_t section,
         }
         struct presence *user = &user_frames[folding->frames[sum->seen.stack].user];
         *(is_here ? &user->here : &user->elsewhere) += (double)sum->ns;
-        *(is_here ? &symbols->here : &symbols->elsewhere) += (double)sum->ns;
+        elsewhere += is_here ? 0 : (double)sum->ns;
         EACH_FRAME (frame, &profile->sampled.stacks, sum->seen.stack) {
             struct presence *own = &symbols[stacks_frame(&profile->sampled.stacks, frame)->symbol];
             *(is_here ? &own->here : &own->elsewhere) += (double)sum->ns;
         }
     }
+    return elsewhere;
 }
 
 /* Beneath the user's frame: the outermost Python function that is not shared, or else the
@@ -210,7 +212,7 @@ struct time_tree hot_in_section(const struct folding *folding, uint32_t section)
         return tree;
     }
     struct presence *symbols = user_frames + stacks->frames.count + 1;
-    measure_presence(folding, section, user_frames, symbols);
+    double elsewhere = measure_presence(folding, section, user_frames, symbols);
     bool looks_inside = has_sections(profile, section);
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
         if (sum->seen.section != section ||
@@ -226,7 +228,7 @@ struct time_tree hot_in_section(const struct folding *folding, uint32_t section)
         } else {
             bool runs_the_loop =
                 user && !call && looks_inside &&
-                symbols[stacks_frame(stacks, user)->symbol].elsewhere > symbols->elsewhere / 2;
+                symbols[stacks_frame(stacks, user)->symbol].elsewhere > elsewhere / 2;
             add_to_function(&tree, folding, sum, call ? call : user, runs_the_loop);
         }
     }
