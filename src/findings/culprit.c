@@ -111,7 +111,8 @@ struct call {
     double grown;
 };
 
-/* A function has a frame for each of its lines, so those are summed. */
+/* A function has a frame for each of its lines, so those are summed, and the heaviest stands for
+ * it. */
 static struct call heaviest_call(const struct search *search, uint32_t caller) {
     const struct stacks *stacks = search->stacks;
     double *by_symbol = calloc(stacks->symbols.count + 1, sizeof *by_symbol);
@@ -123,8 +124,14 @@ static struct call heaviest_call(const struct search *search, uint32_t caller) {
     }
     for (uint32_t frame = caller + 1; by_symbol && frame <= stacks->frames.count; frame++) {
         const struct stack_frame *own = stacks_frame(stacks, frame);
-        if (own->parent == caller && !is_user(search, frame) &&
-            symbol_of(stacks, frame)->kind != SYMBOL_MARK && by_symbol[own->symbol] > best.grown) {
+        if (own->parent != caller || is_user(search, frame) ||
+            symbol_of(stacks, frame)->kind == SYMBOL_MARK) {
+            continue;
+        }
+        bool is_heavier_line = best.frame &&
+                               symbol_of(stacks, frame) == symbol_of(stacks, best.frame) &&
+                               grown(search->frames[frame]) > grown(search->frames[best.frame]);
+        if (by_symbol[own->symbol] > best.grown || is_heavier_line) {
             best = (struct call){frame, by_symbol[own->symbol]};
         }
     }

@@ -623,6 +623,7 @@ def in_library(names):
     [
         (["fit update make_state"], "make_state"),
         (["fit update a", "fit update b"], "update"),
+        (["fit update Module._call_impl a", "fit update Module._call_impl b"], "update"),
         (["fit call model call a", "fit call model call b"], "model"),
         (
             ["fit update no_grad.<locals>.wrapper a", "fit update no_grad.<locals>.wrapper b"],
@@ -685,6 +686,17 @@ def test_a_call_is_named_however_its_time_is_spread_over_its_lines(tmp_path):
     def plant(step):
         for line in range(1, 5) if step == 90 else ():
             job.spend(100, f"forward prepare {in_library(f'sort@{line}')}")
+
+    job = Run()
+    (spike,) = found(train(job, plant=plant), tmp_path)
+    assert spike["text"].endswith("in prepare (job.py:7) as it calls sort.")
+
+
+def test_plumbing_is_followed_along_its_heaviest_line(tmp_path):
+    def plant(step):
+        if step == 90:
+            job.spend(20, f"forward prepare {in_library('<lambda>@1 check')}")
+            job.spend(380, f"forward prepare {in_library('<lambda>@2 sort')}")
 
     job = Run()
     (spike,) = found(train(job, plant=plant), tmp_path)
