@@ -54,6 +54,13 @@ def test_the_readme_lists_every_page():
     assert listed == {page.name for page in PAGES[1:]}
 
 
+def test_each_verbs_help_has_an_example():
+    verbs = re.findall(r"^  (\w+)  ", run(LAPTIME, "--help").stdout, re.MULTILINE)
+    assert {"run", "manual"} < set(verbs)
+    for verb in verbs:
+        assert re.search(rf"\nexample: .*laptime {verb}\b", run(LAPTIME, verb, "--help").stdout)
+
+
 def test_the_man_page():
     need_program("groff")
     source = run(LAPTIME, "manual", "man").stdout
