@@ -29,7 +29,7 @@ static _Thread_local const struct gpu_mode *told[2][DEEPEST_TOLD];
 static const struct gpu_mode *mode_at(size_t index) {
     const struct gpu_mode *mode =
         index == 0 ? LOAD(chosen) : (LOAD(marks_for_nsight) ? &nvtx_mode : NULL);
-    return mode == &nvtx_mode || !LOAD(controls.forked) ? mode : NULL;
+    return mode == &nvtx_mode || !cuda_is_inherited() ? mode : NULL;
 }
 
 #define TELL_MODES(news)                                                                           \
@@ -93,7 +93,7 @@ static bool end(struct thread *thread, const struct frame *frame, enum ending en
     for (size_t i = 0; i < COUNT_OF(told) && depth < DEEPEST_TOLD; i++) {
         const struct gpu_mode *mode = told[i][depth];
         told[i][depth] = NULL;
-        if (mode && (mode == &nvtx_mode || !LOAD(controls.forked))) {
+        if (mode && (mode == &nvtx_mode || !cuda_is_inherited())) {
             /* One that outlasts the chosen steps was only partly in them. */
             mode->end(frame, LOAD(steps.is_open) ? ending : END_DISCARDED);
         }

@@ -2,7 +2,8 @@
  *
  * Ownership: static. NVIDIA's libraries are loaded on demand, and stay.
  * Threading: one thread at a time may switch; the rest happens on the job's and CUPTI's threads.
- * Failure: a mode that cannot run warns once, and is off. A forked child makes no CUDA call.
+ * Failure: a mode that cannot run warns once, and is off. So is every mode in a child that was
+ *   forked after CUDA had started.
  */
 #ifndef LAPTIME_GPU_GPU_H
 #define LAPTIME_GPU_GPU_H

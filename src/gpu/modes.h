@@ -50,7 +50,16 @@ struct gpu_record record_of_step(struct thread *thread, const struct frame *fram
 /* libraries.c. NULL unless the job has loaded it. */
 void *loaded_library(const char *prefix);
 
+/* Loads it from LD_LIBRARY_PATH, or from NVIDIA's wheels in the job's Python. These suit the job's
+ * CUDA better than the system's copy does. NULL if it is in neither. */
+void *load_jobs_library(const char *prefix);
+
 bool cuda_is_loaded(void);
+
+/* CUDA cannot be used in a child that was forked after it had started. Each mode says so before
+ * it keeps anything of CUDA's, and does nothing in such a child. */
+void cuda_note_started(void);
+bool cuda_is_inherited(void);
 
 /* Fills each `function`. False if one is missing. */
 struct wanted_function {

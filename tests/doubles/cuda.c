@@ -35,6 +35,7 @@ struct CUevent_st {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner;
+static bool is_starting;
 static uint64_t busy_until;
 static bool is_capturing;
 static _Thread_local CUstreamCaptureMode capture_mode;
@@ -65,6 +66,7 @@ static uint64_t now_ns(void) {
 
 CUresult cuInit(unsigned flags) {
     (void)flags;
+    is_starting = true;
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *tool = path ? dlopen(path, RTLD_NOW) : NULL;
     require(tool || !path, "the injected library must load");
@@ -169,6 +171,7 @@ CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback,
                            void *userdata) {
     (void)userdata;
+    require(is_starting, "subscribing starts CUDA, in a job that may mean to fork first");
     if (listener || getenv("DOUBLE_HAS_SUBSCRIBER")) {
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     }

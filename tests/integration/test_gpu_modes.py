@@ -1,6 +1,7 @@
 """--gpu: NVTX through its real interface, and events and trace against tests/doubles/cuda.c."""
 
 import json
+import shutil
 import sysconfig
 import textwrap
 from pathlib import Path
@@ -191,6 +192,32 @@ def test_a_forked_child_makes_no_call(record, mode):
             print(os.waitpid(child, 0)[1])
     """
     assert record(source, f"--gpu={mode}")[0].stdout == "0\n0\n"
+
+
+@pytest.mark.parametrize("mode", ["trace", "events"])
+def test_a_child_that_is_forked_before_cuda_starts_is_timed(tmp_path, doubles, mode):
+    source = PRELUDE.replace("cuda.cuInit(0)", "") + textwrap.dedent("""
+        for _ in loop(range(2), "before"):
+            pass
+        if os.fork() == 0:
+            cuda.cuInit(0)
+            train(3)
+        else:
+            os.wait()
+    """)
+    result = record_script(tmp_path, source, f"--gpu={mode}", env={"LD_LIBRARY_PATH": str(doubles)})
+    assert warnings_in(result.stderr) == []
+    assert sections("worker", report(tmp_path / "run"))["train/forward"]["gpu_s"] >= 0.039
+
+
+def test_cupti_is_found_among_nvidias_wheels(tmp_path, doubles):
+    packages = tmp_path / "site-packages"
+    (packages / "nvidia/cuda_cupti/lib").mkdir(parents=True)
+    shutil.copy(doubles / "libcupti.so", packages / "nvidia/cuda_cupti/lib/libcupti.so.12")
+    extension = compile_c(packages, "int unused;", "-shared", "-fPIC", name="extension.so")
+    variables = {"LD_PRELOAD": f"{extension}:{doubles / 'libcuda.so.1'}"}
+    record_script(tmp_path, PRELUDE + "train(2)", "--gpu=trace", env=variables)
+    assert gpu_ms(report(tmp_path / "run")) == per_step(2)
 
 
 def test_events_time_sections_without_waiting(record):

@@ -116,7 +116,7 @@ static void put_activity(const CUpti_Activity *activity, uint64_t offset) {
 void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
                           size_t used) {
     (void)size;
-    if (!LOAD(controls.forked)) {
+    if (!cuda_is_inherited()) {
         uint64_t offset = clock_offset();
         CUpti_Activity *activity = NULL;
         while (used > 0 &&

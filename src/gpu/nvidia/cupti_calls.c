@@ -85,7 +85,7 @@ void CUPTIAPI hear_call(void *unused, CUpti_CallbackDomain domain, CUpti_Callbac
     const CUpti_CallbackData *call = data;
     enum call_kind kind =
         id < MOST_CALL_IDS ? kinds[domain == CUPTI_CB_DOMAIN_RUNTIME_API][id] : CALL_OTHER;
-    if (kind == CALL_OTHER || LOAD(controls.forked)) {
+    if (kind == CALL_OTHER || cuda_is_inherited()) {
         return;
     }
     if (own.round != LOAD(round_now)) {

@@ -39,7 +39,7 @@ static void look(void) {
 }
 
 const struct driver *driver_if_loaded(bool now) {
-    if (LOAD(controls.forked)) {
+    if (cuda_is_inherited()) {
         return NULL;
     }
     /* torch may be loaded after another library has started CUDA. */
@@ -51,12 +51,18 @@ const struct driver *driver_if_loaded(bool now) {
     return ACQUIRE(is_loaded) ? &functions : NULL;
 }
 
+bool driver_has_started(const struct driver *driver) {
+    CUcontext context;
+    return driver && driver->current_context(&context) == CUDA_SUCCESS;
+}
+
 bool find_current_stream(const struct driver *driver, struct current_stream *current) {
     *current = (struct current_stream){0};
     if (!driver || driver->current_context(&current->context) != CUDA_SUCCESS ||
         !current->context || driver->current_device(&current->device) != CUDA_SUCCESS) {
         return false;
     }
+    cuda_note_started();
     void *stream = NULL;
     stream_getter *getter = ACQUIRE(torch_current_stream);
     current->stream = getter && getter(current->device, &stream) == 0 ? stream : NULL;
@@ -74,7 +80,7 @@ bool device_synchronize(void) {
 
 void driver_switch_profiler(bool is_on) {
     const struct driver *driver = driver_if_loaded(true);
-    if (driver) {
+    if (driver_has_started(driver)) {
         (is_on ? driver->start_profiler : driver->stop_profiler)();
     }
 }

@@ -28,6 +28,9 @@ struct driver {
 /* Looks for it only a few times a second, unless `now`. */
 const struct driver *driver_if_loaded(bool now);
 
+/* Importing torch loads the driver without starting it, and the job may mean to fork first. */
+bool driver_has_started(const struct driver *driver);
+
 struct current_stream {
     CUcontext context;
     CUdevice device;

@@ -94,7 +94,7 @@ static void read_finished(void) {
 }
 
 static void stop(void) {
-    if (LOAD(controls.forked)) {
+    if (cuda_is_inherited()) {
         return;
     }
     read_finished();

@@ -5,6 +5,7 @@
 
 #include "gpu/nvidia/cupti_api.h"
 #include "gpu/nvidia/driver.h"
+#include "probe/thread.h"
 
 /* 18 is CUDA 11.8, with CUpti_ActivityKernel8. From CUDA 13 the version is the toolkit's. */
 enum { OLDEST_VERSION = 18, FIRST_UNKNOWN_VERSION = 140000 };
@@ -35,6 +36,7 @@ static void *open_cupti(void) {
                                         "/usr/local/cuda/lib64/libcupti.so",
                                         "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"};
     void *library = loaded_library("libcupti");
+    library = library ? library : load_jobs_library("libcupti.so");
     for (size_t i = 0; !library && i < COUNT_OF(names); i++) {
         library = dlopen(names[i], RTLD_NOW);
     }
@@ -48,6 +50,7 @@ static void subscribe(void) {
     const struct wanted_function wanted[] = {CUPTI_FUNCTIONS(CUPTI_WANTED)};
     uint32_t version = 0;
     CUptiResult result;
+    cuda_note_started();
     if (!find_functions(open_cupti(), wanted, COUNT_OF(wanted))) {
         refuse("libcupti.so was not found. Add its directory to LD_LIBRARY_PATH", 0);
     } else if (cupti.cuptiGetVersion(&version) != CUPTI_SUCCESS || version < OLDEST_VERSION ||
@@ -104,17 +107,21 @@ static void wish(bool wants_tracing) {
     pthread_mutex_lock(&lock);
     is_wanted = wants_tracing;
     pthread_mutex_unlock(&lock);
-    follow_wish(driver_if_loaded(true));
+    follow_wish(driver_has_started(driver_if_loaded(true)));
 }
 
 static void resume(void) { wish(true); }
 
 static void pause_tracing(void) { wish(false); }
 
-static void cuda_starts(void) { follow_wish(true); }
+static void cuda_starts(void) {
+    /* A forked child joins the recording only at its first section, which may come later. */
+    thread_enter();
+    follow_wish(true);
+}
 
 static void after_step(void) {
-    follow_wish(driver_if_loaded(false));
+    follow_wish(driver_has_started(driver_if_loaded(false)));
     uint64_t now = ticks_reference_ns();
     pthread_mutex_lock(&lock);
     if ((state == SUBSCRIBED || state == TRACING) && now >= next_flush) {
@@ -136,7 +143,7 @@ static void let_go(void) {
 }
 
 static void stop(void) {
-    if (!LOAD(controls.forked)) {
+    if (!cuda_is_inherited()) {
         let_go();
     }
 }
