@@ -31,9 +31,10 @@ test-python: install $(VENV)/has-test $(VENV)/has-bare-test
 test-core: install $(VENV)/has-core-test
 	$(BIN)/python -m pytest -q tests/python
 
-# Needs an NVIDIA GPU.
-test-gpu: install $(VENV)/has-gpu-test
-	$(BIN)/python -m pytest -s tests/gpu
+# Needs an NVIDIA GPU, and no network: it uses the packages that PYTHON has. See docs/gpu.md.
+test-gpu: $(BUILD)/venv-gpu/has-laptime-offline
+	$(<D)/bin/python -m pytest -s tests/gpu; status=$$?; \
+		$(<D)/bin/python bench/run.py gpu && exit $$status
 
 test-versions: $(PYTHON_VERSIONS:%=on-python-%)
 
@@ -143,6 +144,10 @@ $(VENV)/has-laptime-wheel: $(VENV)/pyvenv.cfg $(PACKAGE_SOURCES)
 	rm -rf $(VENV)/dist
 	$(PIP) wheel -q --no-deps --wheel-dir $(VENV)/dist .
 	$(PIP) install -q --force-reinstall $(VENV)/dist/*.whl
+	@touch $@
+
+$(BUILD)/venv-gpu/has-laptime-offline: $(PACKAGE_SOURCES)
+	scripts/install-offline $(PYTHON) $(@D)
 	@touch $@
 
 $(VENV)/has-%: $(VENV)/pyvenv.cfg pyproject.toml

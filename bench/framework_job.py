@@ -39,6 +39,34 @@ def training():
     return burst
 
 
+def _gpu_training(width: int, steps: int):
+    import torch
+
+    layers = [layer for _ in range(8) for layer in (torch.nn.Linear(width, width), torch.nn.ReLU())]
+    model = torch.nn.Sequential(*layers).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+    batch = torch.randn(width, width, device="cuda")
+
+    def burst() -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            model(batch).square().mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / steps
+
+    return burst
+
+
+def large_kernels():
+    return _gpu_training(2048, 6)
+
+
+def small_kernels():
+    return _gpu_training(64, 30)
+
+
 def simulation():
     import mujoco
     from mujoco_sim import SCENE

@@ -16,6 +16,9 @@ JOB = Path(__file__).with_name("framework_job.py")
 LAUNCHERS = {
     "laptime run": [LAPTIME, "run"],
     "TraceML": [LAPTIME.with_name("traceml"), "run"],
+    "--gpu=events": [LAPTIME, "run", "--gpu=events"],
+    "--gpu=trace": [LAPTIME, "run", "--gpu=trace"],
+    "--gpu=trace, after its --gpu-steps": [LAPTIME, "run", "--gpu=trace", "--gpu-steps=2:4"],
 }
 TURNS = 12
 

@@ -63,7 +63,7 @@ def median_change(plain: list[float], recorded: list[float]) -> tuple[float, str
     """In percent. The median, since on a shared machine some pairs differ by tens either way."""
     pairs = zip(plain, recorded, strict=True)
     changes = sorted(100 * (after / before - 1) for before, after in pairs)
-    outside = math.floor(len(changes) / 2 - 0.98 * math.sqrt(len(changes)))
+    outside = max(math.floor(len(changes) / 2 - 0.98 * math.sqrt(len(changes))), 1)
     return statistics.median(changes), f"{changes[outside - 1]:.1f} to {changes[-outside]:.1f}"
 
 

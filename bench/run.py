@@ -21,6 +21,7 @@ BENCHMARKS = [
     "frameworks",
     "ranks",
     "page",
+    "gpu",
 ]
 
 

@@ -1,26 +1,37 @@
-# Sets LAPTIME_NVIDIA_INCLUDE to NVIDIA's headers, from its packages on PyPI or from a CUDA 13
-# toolkit. Nothing of NVIDIA's is linked. Without them there are no --gpu modes.
-set(hints /usr/local/cuda/include)
+# Sets LAPTIME_NVIDIA_INCLUDE to the directories of NVIDIA's headers, from its packages on PyPI or
+# from a CUDA 13 toolkit. Nothing of NVIDIA's is linked. Without them there are no --gpu modes.
+set(hints)
 find_package(Python QUIET COMPONENTS Interpreter)
 if(Python_FOUND)
-  execute_process(
-    COMMAND ${Python_EXECUTABLE} -c "import sys; print(*(p + '/nvidia/cu13/include' for p in sys.path), sep=';')"
-    OUTPUT_VARIABLE from_python OUTPUT_STRIP_TRAILING_WHITESPACE)
-  list(PREPEND hints ${from_python})
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';')"
+    OUTPUT_VARIABLE python_path OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(TRANSFORM python_path APPEND /nvidia/cu13/include OUTPUT_VARIABLE hints)
 endif()
+foreach(toolkit $ENV{CUDA_HOME} /usr/local/cuda)
+  list(APPEND hints ${toolkit}/include ${toolkit}/extras/CUPTI/include)
+endforeach()
+# The packages that torch depends on lack crt/, but Triton, which comes with it, has a copy.
+list(TRANSFORM python_path APPEND /triton/backends/nvidia/include OUTPUT_VARIABLE from_triton)
+list(APPEND hints ${from_triton})
 
-foreach(hint IN LISTS hints)
-  if(NOT LAPTIME_NVIDIA_INCLUDE AND EXISTS ${hint}/nvtx3/nvToolsExt.h AND EXISTS ${hint}/cuda.h
-      AND EXISTS ${hint}/cupti_activity.h)
-    file(STRINGS ${hint}/cupti_version.h is_13 REGEX "#define CUPTI_API_VERSION 13[0-9]+")
-    if(is_13)
-      set(LAPTIME_NVIDIA_INCLUDE ${hint})
-    endif()
+set(LAPTIME_NVIDIA_INCLUDE)
+set(missing)
+foreach(header cupti_version.h cuda.h nvtx3/nvToolsExt.h crt/host_defines.h)
+  unset(directory)
+  find_path(directory ${header} PATHS ${hints} NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE)
+  if(directory AND header STREQUAL cupti_version.h)
+    file(STRINGS ${directory}/${header} is_13 REGEX "#define CUPTI_API_VERSION 13[0-9]+")
+  endif()
+  if(directory AND is_13)
+    list(APPEND LAPTIME_NVIDIA_INCLUDE ${directory})
+  elseif(NOT missing)
+    set(missing "${header} of CUDA 13 was not found")
   endif()
 endforeach()
 
-if(NOT LAPTIME_NVIDIA_INCLUDE AND LAPTIME_DEVELOPER)
-  message(FATAL_ERROR "NVIDIA's headers were not found. Run: pip install --group build")
-elseif(NOT LAPTIME_NVIDIA_INCLUDE)
-  message(STATUS "NVIDIA's headers were not found, so there are no --gpu modes")
+if(missing AND LAPTIME_DEVELOPER)
+  message(FATAL_ERROR "${missing}. Run: pip install --group build")
+elseif(missing)
+  message(STATUS "${missing}, so there are no --gpu modes")
+  set(LAPTIME_NVIDIA_INCLUDE)
 endif()

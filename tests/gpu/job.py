@@ -1,21 +1,24 @@
-"""A small model on a real GPU. It prints the seconds of its steps, or torch.profiler's figure."""
+"""Small models on a real GPU. The first argument names the function to run."""
 
+import hashlib
+import multiprocessing
 import sys
-import time
+import threading
 
 import laptime
 import torch
 
-STEPS = 200
-
-layers = [layer for _ in range(8) for layer in (torch.nn.Linear(2048, 2048), torch.nn.ReLU())]
-model = torch.nn.Sequential(*layers).cuda()
-optimizer = torch.optim.SGD(model.parameters(), 1e-4)
-batch = torch.randn(4096, 2048, device="cuda")
+STEPS = 100
 
 
-def train(name, steps):
-    start = time.perf_counter()
+def make_model():
+    torch.manual_seed(0)
+    layers = [layer for _ in range(8) for layer in (torch.nn.Linear(2048, 2048), torch.nn.ReLU())]
+    return torch.nn.Sequential(*layers).cuda(), torch.randn(4096, 2048, device="cuda")
+
+
+def take_steps(model, batch, name, steps):
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
     for _ in laptime.loop(range(steps), name):
         with laptime.section("forward"):
             loss = model(batch).square().mean()
@@ -25,25 +28,78 @@ def train(name, steps):
             optimizer.step()
             optimizer.zero_grad()
     torch.cuda.synchronize()
-    return time.perf_counter() - start
+
+
+def train(trace=None):
+    model, batch = make_model()
+    take_steps(model, batch, "warm up", 10)
+    if not trace:
+        return take_steps(model, batch, "train", STEPS)
+    with torch.profiler.profile() as profiler:
+        take_steps(model, batch, "train", STEPS)
+    profiler.export_chrome_trace(trace)
+
+
+def on_side_stream():
+    with torch.cuda.stream(torch.cuda.Stream()):
+        train()
 
 
 def capture():
-    graph = torch.cuda.CUDAGraph()
+    """Sections run inside the capture, on its thread and on another."""
+    model, batch = make_model()
+
+    def beside():
+        for _ in laptime.loop(range(100), "beside"):
+            pass
+
     with torch.no_grad():
+        for _ in laptime.loop(range(2), "before"):
+            expected = model(batch)
+        graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             for _ in laptime.loop(range(2), "capture"):
                 with laptime.section("forward"):
                     output = model(batch)
+            thread = threading.Thread(target=beside)
+            thread.start()
+            thread.join()
         for _ in laptime.loop(range(10), "replay"):
             graph.replay()
-        return torch.allclose(output, model(batch))
+    print(torch.equal(output, expected))
 
 
-train("warm up", 20)
-if sys.argv[1] == "profiler":
-    with torch.profiler.profile() as profiler:
-        train("train", STEPS)
-    profiler.export_chrome_trace(sys.argv[2])
-else:
-    print(capture() if sys.argv[1] == "capture" else train("train", STEPS))
+def fork_first():
+    rank = multiprocessing.get_context("fork").Process(target=train)
+    for _ in laptime.loop(range(2), "before the fork"):
+        pass
+    rank.start()
+    rank.join()
+    sys.exit(rank.exitcode)
+
+
+class Noise(torch.utils.data.Dataset):
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        with laptime.section("draw"):
+            return torch.randn(2048, 2048, generator=torch.Generator().manual_seed(index))
+
+
+def unmodified():
+    """Its workers are forked after CUDA has started, and it waits for the GPU in every step."""
+    model, _ = make_model()
+    optimizer = torch.optim.Adam(model.parameters())
+    losses = []
+    for batch in torch.utils.data.DataLoader(Noise(), 2, num_workers=4, pin_memory=True):
+        loss = model(batch.cuda(non_blocking=True)).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach().cpu().numpy()
+    print(losses[-1], hashlib.sha256(weights.tobytes()).hexdigest())
+
+
+globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,65 +1,155 @@
 """What only a real GPU can show. `make test-gpu` runs it, and it prints its figures."""
 
-import statistics
 import sys
 from pathlib import Path
 
 import pytest
-from support import LAPTIME, report, run, sections, warnings_in
+from support import (
+    LAPTIME,
+    need_module,
+    need_program,
+    report,
+    run,
+    sections,
+    warnings_in,
+    write_script,
+)
 
 JOB = Path(__file__).with_name("job.py")
+MODES = ["trace", "events"]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _gpu():
-    code = "import torch; print(torch.cuda.get_device_name())"
+    code = "import torch; print(torch.cuda.get_device_name(), 'with torch', torch.__version__)"
     result = run(sys.executable, "-c", code, status=None)
     assert result.returncode == 0, "these tests need an NVIDIA GPU, and a torch that can use it"
     print("\n" + result.stdout)
 
 
-def record(directory, option, *arguments):
-    result = run(LAPTIME, "run", "-o", directory / "run", "--overwrite", option, JOB, *arguments)
-    assert warnings_in(result.stderr) == []
-    return result.stdout.strip(), report(directory / "run")
+@pytest.fixture
+def record(tmp_path):
+    def record(*words, warnings=0):
+        result = run(LAPTIME, "run", "-o", tmp_path / "run", *words, timeout=90)
+        assert len(warnings_in(result.stderr)) == warnings, result.stderr
+        (tmp_path / "stderr").write_text(result.stderr)
+        return result.stdout.strip(), report(tmp_path / "run")
+
+    return record
 
 
 @pytest.fixture(scope="module")
-def profilers_seconds(tmp_path_factory):
+def reference(tmp_path_factory):
+    """What torch.profiler sees of the loop "train"."""
     trace = tmp_path_factory.mktemp("profiler") / "trace.json"
-    run(sys.executable, JOB, "profiler", trace)
-    return report(trace)["gpu"]["busy_s"]
+    run(sys.executable, JOB, "train", trace)
+    return report(trace)["gpu"]
 
 
-@pytest.mark.parametrize("mode", ["trace", "events"])
-def test_gpu_time_agrees_with_torch_profiler(tmp_path, profilers_seconds, mode):
-    document = record(tmp_path, f"--gpu={mode}", "train")[1]
-    rows = sections(document=document)
-    print(f"{mode} / torch.profiler: {rows['train']['gpu_s'] / profilers_seconds:.4f}")
-    assert rows["train"]["gpu_s"] == pytest.approx(profilers_seconds, rel=0.02)
+def check_training(document, reference, label, role="main"):
+    rows = sections(role, document)
+    print(f"\n{label} / torch.profiler: {rows['train']['gpu_s'] / reference['busy_s']:.4f}")
+    assert rows["train"]["gpu_s"] == pytest.approx(reference["busy_s"], rel=0.02)
     assert rows["train/backward"]["gpu_s"] > rows["train/forward"]["gpu_s"] > 0
     assert document["gpu"]["lost"] == 0
 
 
-def test_torch_steps_bring_kernels(tmp_path, profilers_seconds):
-    rows = sections(document=record(tmp_path, "--torch-steps=50,60:blocking", "train")[1])
-    assert rows["train"]["gpu_s"] == pytest.approx(profilers_seconds / 100, rel=0.1)
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("job", ["train", "on_side_stream"])
+def test_gpu_time_agrees_with_torch_profiler(record, reference, mode, job):
+    check_training(record(f"--gpu={mode}", JOB, job)[1], reference, f"{mode}, {job}")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_rank_that_is_forked_before_cuda_starts(record, reference, mode):
+    document = record(f"--gpu={mode}", JOB, "fork_first")[1]
+    (role,) = {row["role"] for row in document["sections"] if row["path"] == ["train"]}
+    check_training(document, reference, f"{mode}, forked", role)
+
+
+def test_torch_steps_bring_kernels(record, reference):
+    rows = sections(document=record("--torch-steps=50,60:blocking", JOB, "train")[1])
+    print(f"\n--torch-steps / torch.profiler: {50 * rows['train']['gpu_s'] / reference['busy_s']}")
+    assert rows["train"]["gpu_s"] == pytest.approx(reference["busy_s"] / 50, rel=0.1)
     assert rows["train/backward"]["gpu_s"] > rows["train/forward"]["gpu_s"] > 0
 
 
-@pytest.mark.parametrize("mode", ["trace", "events"])
-def test_graph_capture(tmp_path, mode):
-    is_right, document = record(tmp_path, f"--gpu={mode}", "capture")
+@pytest.mark.parametrize("mode", MODES)
+def test_graph_capture(record, mode):
+    is_right, document = record(f"--gpu={mode}", JOB, "capture")
     assert is_right == "True"
     assert sections(document=document)["replay"]["gpu_s"] > 0
     assert document["gpu"]["graph_launches"] == (10 if mode == "trace" else None)
 
 
-@pytest.mark.parametrize(("mode", "limit"), [("events", 1.01), ("trace", 1.03)])
-def test_overhead(tmp_path, mode, limit):
-    ratios = []
-    for _ in range(3):
-        plain = float(run(sys.executable, JOB, "train").stdout)
-        ratios.append(float(record(tmp_path, f"--gpu={mode}", "train")[0]) / plain)
-    print(f"{mode} / no profiler: {statistics.median(ratios):.4f}")
-    assert statistics.median(ratios) < limit
+def test_a_graph_that_was_built_before_the_traced_steps(record):
+    gpu = record("--gpu=trace", "--gpu-steps=5:8", "--loop=replay", JOB, "capture")[1]["gpu"]
+    assert (gpu["graph_launches"], gpu["lost"]) == (3, 0)
+    assert gpu["kernels"] >= 3 * 2 * 16
+
+
+@pytest.fixture(scope="module")
+def output_alone():
+    return run(sys.executable, JOB, "unmodified", env={"LAPTIME": "0"}).stdout.strip()
+
+
+@pytest.mark.parametrize("option", ["--rate=100", "--native", "--gpu=events", "--gpu=trace"])
+def test_the_job_trains_the_same_weights(record, output_alone, option):
+    output, document = record(option, JOB, "unmodified")
+    assert output == output_alone
+    assert document["loops"][0]["steps"] == 20
+    if option == "--gpu=trace":
+        (finding,) = [each for each in document["findings"] if each["kind"] == "gpu_wait"]
+        assert finding["launched_by"] == ["train", "backward"]
+
+
+def test_trace_gives_way_to_the_jobs_own_profiler(record, reference, tmp_path):
+    record("--gpu=trace", JOB, "train", tmp_path / "own.json", warnings=1)
+    assert report(tmp_path / "own.json")["gpu"]["kernels"] == reference["kernels"]
+
+
+PRODUCTS = {
+    "cupy": """
+        import cupy, laptime
+        matrix = cupy.ones((2048, 2048), "float32")
+        for _ in laptime.loop(range(20), "solve"):
+            (matrix @ matrix).sum().item()
+    """,
+    "jax": """
+        import jax, laptime
+        matrix = jax.numpy.ones((2048, 2048))
+        for _ in laptime.loop(range(20), "solve"):
+            (matrix @ matrix).sum().item()
+    """,
+}
+
+
+@pytest.mark.parametrize("library", PRODUCTS)
+def test_trace_of_other_libraries(record, tmp_path, library):
+    need_module(library)
+    record("--gpu=trace", write_script(tmp_path, PRODUCTS[library]))
+    step = report(tmp_path / "run", "--step", 10)
+    assert step["gpu"]["kernels"] >= 2
+    assert sections(document=step)["solve"]["gpu_s"] > 10e-6
+
+
+def test_trace_of_a_cuda_program(record, tmp_path):
+    """Each kernel lasts 1 ms by the GPU's own clock."""
+    need_program("nvcc")
+    source = """
+        __device__ long long now() {
+            long long ns;
+            asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+            return ns;
+        }
+        __global__ void spin() { for (long long end = now() + 1000000; now() < end;) {} }
+        int main() {
+            for (int i = 0; i < 200; i++) spin<<<1, 1>>>();
+            return cudaDeviceSynchronize();
+        }
+    """
+    run("nvcc", write_script(tmp_path, source, "job.cu"), "-o", tmp_path / "job")
+    gpu = record("--gpu=trace", tmp_path / "job")[1]["gpu"]
+    print(f"\ntrace / the GPU's own clock: {gpu['busy_s'] / 0.2:.4f}")
+    assert (gpu["kernels"], gpu["top_kernels"][0]["name"]) == (200, "spin")
+    assert gpu["busy_s"] == pytest.approx(0.2, rel=0.02)
