@@ -106,7 +106,7 @@ static PyObject *call_backward(PyObject *hook, PyObject *const *args, size_t cou
 }
 
 /* The function stays the same object with the same code, so torch.compile sees no change. */
-static PyObject *intercept_module_calls(PyObject *Py_UNUSED(module), PyObject *function) {
+static PyObject *route_calls(PyObject *function, bool intercepts) {
     if (!PyFunction_Check(function)) {
         PyErr_SetString(PyExc_TypeError, "a module's __call__ is not a Python function");
         return NULL;
@@ -114,12 +114,21 @@ static PyObject *intercept_module_calls(PyObject *Py_UNUSED(module), PyObject *f
     if (!torch.ordinary_call) {
         torch.ordinary_call = PyVectorcall_Function(function);
     }
+    vectorcallfunc call = intercepts ? call_module : torch.ordinary_call;
 #if PY_VERSION_HEX >= 0x030C0000
-    PyFunction_SetVectorcall((PyFunctionObject *)function, call_module);
+    PyFunction_SetVectorcall((PyFunctionObject *)function, call);
 #else
-    ((PyFunctionObject *)function)->vectorcall = call_module;
+    ((PyFunctionObject *)function)->vectorcall = call;
 #endif
     Py_RETURN_NONE;
+}
+
+static PyObject *intercept_module_calls(PyObject *Py_UNUSED(module), PyObject *function) {
+    return route_calls(function, true);
+}
+
+static PyObject *release_module_calls(PyObject *Py_UNUSED(module), PyObject *function) {
+    return route_calls(function, false);
 }
 
 static PyObject *learn_torch(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -146,6 +155,7 @@ bool add_torch_call_api(PyObject *module) {
     static PyMethodDef functions[] = {
         {"learn_torch", learn_torch, METH_VARARGS, NULL},
         {"intercept_module_calls", intercept_module_calls, METH_O, NULL},
+        {"release_module_calls", release_module_calls, METH_O, NULL},
         {"note_compiled_optimizer", note_compiled_optimizer, METH_NOARGS, NULL},
         {"backward_hook", backward_hook, METH_VARARGS, NULL},
         {0}};
