@@ -56,6 +56,20 @@ bool proc_read_status(pid_t pid, struct proc_status *status) {
     return true;
 }
 
+char **proc_read_command(pid_t pid, struct proc_command *command) {
+    ssize_t length = proc_read(command->text, sizeof command->text, "%d/cmdline", pid);
+    size_t count = 0;
+    for (ssize_t at = 0; at < length && count + 1 < COUNT_OF(command->words);
+         at += (ssize_t)strlen(command->text + at) + 1) {
+        /* A process that has renamed itself pads the name with empty words. */
+        if (command->text[at]) {
+            command->words[count++] = command->text + at;
+        }
+    }
+    command->words[count] = NULL;
+    return command->words;
+}
+
 long long proc_status_number(pid_t pid, const char *label, int base) {
     char text[8192];
     const char *at =

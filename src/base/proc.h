@@ -26,6 +26,14 @@ ssize_t proc_read(char *text, size_t size, const char *format, ...) PRINTF_LIKE(
 
 bool proc_read_status(pid_t pid, struct proc_status *status);
 
+struct proc_command {
+    char text[8192];
+    char *words[256];
+};
+
+/* Returns the first words of its command line, up to a NULL. They lie in `command`. */
+char **proc_read_command(pid_t pid, struct proc_command *command);
+
 /* The first number after that label in /proc/PID/status, or -1. */
 long long proc_status_number(pid_t pid, const char *label, int base);
 

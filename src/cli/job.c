@@ -61,18 +61,6 @@ _Noreturn void become_job(char **command) {
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-char **command_of_process(pid_t job) {
-    enum { MOST_WORDS = 256, COMMAND_BYTES = 8192 };
-    static char text[COMMAND_BYTES];
-    static char *words[MOST_WORDS];
-    ssize_t length = proc_read(text, COMMAND_BYTES, "%d/cmdline", job);
-    for (ssize_t at = 0, count = 0; at < length && count < MOST_WORDS - 1;
-         at += (ssize_t)strlen(text + at) + 1) {
-        words[count++] = text + at;
-    }
-    return words;
-}
-
 static void add_to_list(const char *name, const char *item, bool at_front) {
     const char *old = getenv(name);
     old = old ? old : "";

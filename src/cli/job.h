@@ -12,9 +12,6 @@
 char **job_command(const char *verb, char **words, bool *is_python);
 void check_program(const char *name);
 
-/* For one call only. */
-char **command_of_process(pid_t job);
-
 /* A closed standard descriptor stays closed for the job, but none of ours may take its number. */
 void reserve_standard_descriptors(void);
 

@@ -119,8 +119,9 @@ static void watch(struct live *live, const struct live_request *request) {
     pid_t pid = values[LIVE_PID] ? parse_pid(values[LIVE_PID]) : 0;
     struct record_plan plan;
     bool is_python = false;
-    char **command =
-        pid ? command_of_process(pid) : job_command(request->verb, request->words, &is_python);
+    struct proc_command running;
+    char **command = pid ? proc_read_command(pid, &running)
+                         : job_command(request->verb, request->words, &is_python);
     if (!pid && !command[1] && !command[0][strspn(command[0], "0123456789")]) {
         fail_usage("for a process that is running, use --pid %s", command[0]);
     }

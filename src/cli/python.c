@@ -24,3 +24,8 @@ const char *find_python(void) {
     }
     return "python3";
 }
+
+bool names_python(const char *program) {
+    const char *name = strrchr(program, '/') ? strrchr(program, '/') + 1 : program;
+    return starts_with(name, "python") && !name[strspn(name, "python0123456789.")];
+}

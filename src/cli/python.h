@@ -13,4 +13,7 @@ const char *find_python(void);
 /* Appends the directory of this executable, and a slash. */
 void add_own_directory(struct buffer *out);
 
+/* As python, python3.12 and /opt/bin/python3.14t do. */
+bool names_python(const char *program);
+
 #endif

@@ -7,7 +7,9 @@
 #include <strings.h>
 
 #include "base/channel.h"
+#include "base/secrets.h"
 #include "base/ticks.h"
+#include "cli/python.h"
 #include "contract/agent.h"
 #include "reading/selection.h"
 #include "sampler/perf.h"
@@ -90,19 +92,16 @@ static bool plan_sampling(struct record_plan *plan, const char *const *values,
 }
 
 const char *program_of(char *const *command) {
+    bool follows_python = false;
     for (char *const *word = command; *word; word++) {
-        if (ends_with(*word, ".py") || (word > command && strcmp(word[-1], "-m") == 0)) {
+        /* Elsewhere -m may bring any text, which must not get into a file's name. */
+        bool is_module = follows_python && strcmp(word[-1], "-m") == 0;
+        follows_python |= names_python(*word) || ends_with(*word, "torchrun");
+        if (ends_with(*word, ".py") || is_module) {
             return *word;
         }
     }
     return *command ? *command : "job";
-}
-
-static void add_command(struct buffer *out, char *const *command) {
-    for (char *const *word = command; *word; word++) {
-        const char *quote = !**word || strpbrk(*word, " \t\n") ? "'" : "";
-        buffer_printf(out, "%s%s%s%s", word > command ? " " : "", quote, *word, quote);
-    }
 }
 
 static bool plan_calls(struct record_plan *plan, const char *const *values) {
@@ -146,7 +145,7 @@ lap_error plan_recording(struct record_plan *plan, const char *const *values, ch
     } else {
         add_job_id_from_environment(&plan->job_id);
     }
-    add_command(&plan->command, command);
+    add_command_without_secrets(&plan->command, command);
     if ((plan->recorder.listener = channel_listen(address)) < 0) {
         buffer_printf(&plan->directory, "could not open a socket: %s", strerror(errno));
         return LAP_ERROR_RECORDER;

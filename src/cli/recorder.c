@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "cli/job.h"
 
 /* See read_reply in library/record.c. */
@@ -21,7 +22,7 @@ static int run(const char *const *values, char **words) {
         return child < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     }
     recorder_detach((int[]){STDOUT_FILENO, -1});
-    char **command = command_of_process(job);
+    char **command = proc_read_command(job, &(struct proc_command){0});
     struct record_plan plan;
     lap_error error = plan_recording(&plan, values, command, words[0], true);
     plan.recorder.job = job;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/proc.h"
+#include "base/secrets.h"
 #include "recorder/state.h"
 
 enum { LONGEST_WEIGHT_NS = 100 * NS_PER_MS, COMMAND_SHOWN = 256 };
@@ -66,17 +67,17 @@ static void name_process(struct recorder *recorder, struct watched *process) {
     if (!stacks_has_room_for_owner(stacks)) {
         return;
     }
-    char command[COMMAND_SHOWN];
-    ssize_t length = proc_read(command, sizeof command, "%d/cmdline", process->pid);
-    for (ssize_t i = 0; i + 1 < length; i++) {
-        command[i] = command[i] ? command[i] : ' ';
-    }
     struct watched *parent = find_process(recorder, process->parent_pid);
     if (parent && parent->id < process->id && !parent->sampled.frame && parent->sampled.target) {
         name_process(recorder, parent);
     }
-    uint32_t symbol =
-        stacks_name_symbol(stacks, SYMBOL_PROCESS, command, version ? version : "", 0);
+    struct buffer command = {0};
+    add_command_without_secrets(&command,
+                                proc_read_command(process->pid, &(struct proc_command){0}));
+    buffer_truncate(&command, MIN_OF(command.length, COMMAND_SHOWN));
+    uint32_t symbol = stacks_name_symbol(stacks, SYMBOL_PROCESS, buffer_text(&command),
+                                         version ? version : "", 0);
+    buffer_free(&command);
     process->sampled.frame = stacks_add_frame(stacks, parent ? parent->sampled.frame : 0, symbol,
                                               (uint32_t)process->pid);
 }

@@ -1,8 +1,10 @@
 #include "recording/records.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/secrets.h"
 #include "contract/arena_layout.h"
 
 enum { HAS_CPU = 1, HAS_IO = 2, LARGEST_SIGNAL = 127, MOST_EXCEPTIONS = 1 << 20 };
@@ -24,10 +26,19 @@ void put_run(struct buffer *out, const struct run_record *run) {
     put_text(out, run->origin);
 }
 
+/* Its writer may have been a release that hid fewer secrets, or none. */
+static void get_command(struct cursor *cursor, char command[COMMAND_SIZE]) {
+    struct buffer safe = {0};
+    get_text(cursor, command, COMMAND_SIZE);
+    add_line_without_secrets(&safe, command, true);
+    (void)snprintf(command, COMMAND_SIZE, "%s", buffer_text(&safe));
+    buffer_free(&safe);
+}
+
 void get_run(struct cursor *cursor, struct run_record *run) {
     get_text(cursor, run->host, sizeof run->host);
     get_text(cursor, run->job_id, sizeof run->job_id);
-    get_text(cursor, run->command, sizeof run->command);
+    get_command(cursor, run->command);
     run->job_pid = get_at_most(cursor, INT32_MAX);
     run->started_unix_ns = get_signed(cursor);
     run->max_size = get_varint(cursor);

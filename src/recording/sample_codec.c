@@ -1,5 +1,7 @@
 #include "recording/sample_codec.h"
 
+#include "base/secrets.h"
+
 enum { HOLDS_GIL = 4 };
 
 bool put_stacks(struct buffer *out, const struct stacks *stacks, struct stack_counts *written) {
@@ -62,6 +64,19 @@ static void get_frames(struct cursor *cursor, struct stacks *stacks, struct stac
     }
 }
 
+/* An imported file has py-spy's label for a process, with its command, as a function's name. */
+static uint32_t name_without_secrets(struct stacks *stacks, struct stack_symbol symbol) {
+    const char *name = stacks_text(stacks, symbol.name);
+    if (symbol.kind != SYMBOL_PROCESS && !starts_with(name, "process ")) {
+        return symbol.name;
+    }
+    struct buffer safe = {0};
+    add_line_without_secrets(&safe, name, false);
+    uint32_t text = stacks_add_text(stacks, buffer_text(&safe), MIN_OF(safe.length, LONGEST_TEXT));
+    buffer_free(&safe);
+    return text;
+}
+
 void get_stacks(struct cursor *cursor, struct stacks *stacks, struct stack_ids *ids) {
     for (uint32_t end, id = get_range(cursor, &ids->texts, stacks, &end); id < end; id++) {
         struct cursor text = get_string(cursor, LONGEST_TEXT);
@@ -72,6 +87,7 @@ void get_stacks(struct cursor *cursor, struct stacks *stacks, struct stack_ids *
         symbol.name = mapped(&ids->texts, get_at_most(cursor, UINT32_MAX));
         symbol.file = mapped(&ids->texts, get_at_most(cursor, UINT32_MAX));
         symbol.line = get_at_most(cursor, INT32_MAX);
+        symbol.name = name_without_secrets(stacks, symbol);
         ids->symbols.items[id] = stacks_add_symbol(stacks, symbol);
     }
     get_frames(cursor, stacks, ids);

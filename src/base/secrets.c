@@ -1,0 +1,321 @@
+/* Each rule marks the bytes of a line that are secret, and the marked stretches are left out. */
+#include "base/secrets.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define NAME_CHARACTERS ALPHANUMERIC "_.-"
+#define SPACES " \t\r\n"
+#define QUOTES "'\""
+
+enum { MIN_VARIABLE_LENGTH = 8, MIN_RANDOM_LENGTH = 16, KEY_LENGTH = 32 };
+
+struct line {
+    const char *text;
+    bool *is_hidden;
+    bool is_quoted;
+};
+
+static void hide(const struct line *line, const char *from, const char *to) {
+    memset(line->is_hidden + (from - line->text), true, (size_t)(to - from));
+}
+
+static bool is_one_of(char character, const char *set) {
+    return character && strchr(set, character);
+}
+
+static char before(const struct line *line, const char *at) {
+    return at > line->text ? at[-1] : '\0';
+}
+
+/* The word after -c is a script, in which a space ends a value. */
+static bool runs_a_script(const char *word, size_t length) {
+    return length >= 2 && length <= 4 && word[0] == '-' && word[length - 1] == 'c';
+}
+
+/* The word before the one that begins at `at`. */
+static const char *previous_word(const struct line *line, const char *at, size_t *length) {
+    while (is_one_of(before(line, at), SPACES QUOTES "=")) {
+        at--;
+    }
+    const char *end = at;
+    while (is_one_of(before(line, at), NAME_CHARACTERS)) {
+        at--;
+    }
+    *length = (size_t)(end - at);
+    return at;
+}
+
+/* A quote with more of the value right after it is a part of the value. */
+static const char *closing_quote(const char *at, char quote) {
+    while (*at && (*at != quote || (at[1] && !strchr(SPACES QUOTES ",;)]}", at[1])))) {
+        at++;
+    }
+    return at;
+}
+
+/* Moves `value` past an opening quote, and returns its end. */
+static const char *end_of_value(const struct line *line, const char *name, const char **value) {
+    *value += **value == '\\' && is_one_of((*value)[1], QUOTES);
+    if (is_one_of(**value, QUOTES)) {
+        ++*value;
+        return closing_quote(*value, (*value)[-1]);
+    }
+    char opening = before(line, name);
+    size_t length;
+    const char *previous = previous_word(line, name, &length);
+    if (is_one_of(opening, QUOTES) && !memchr(name, opening, (size_t)(*value - name)) &&
+        !runs_a_script(previous, length)) {
+        return closing_quote(*value, opening);
+    }
+    const char *end = *value + strcspn(*value, is_one_of(opening, "?&") ? SPACES "&" : SPACES);
+    return end - (end > *value && is_one_of(end[-1], QUOTES));
+}
+
+/* As in NAME=value, "name": value, --name value and Bearer value. NULL if no value follows. */
+static const char *value_after(const struct line *line, const char *name, size_t length) {
+    const char *at = name + length + strspn(name + length, QUOTES "\\]");
+    size_t spaces = strspn(at, SPACES);
+    if (is_one_of(at[spaces], "=:")) {
+        at += spaces + 1;
+        return at + (spaces > 0 || at[-1] == ':' ? strspn(at, SPACES) : 0);
+    }
+    at += strspn(at, SPACES ",");
+    bool is_setting = before(line, name) != '/' && strcspn(name, "_.") < length;
+    bool takes_value =
+        *name == '-' ||
+        (*at != '-' && (is_setting || is_among(name, length, " bearer token password ")));
+    return takes_value && is_one_of(at[-1], SPACES ",") && !starts_with(at, "--") ? at : NULL;
+}
+
+/* Some programs take a password after a letter that means something else in others. */
+static const struct {
+    const char *programs;
+    const char *options;
+} password_options[] = {{" sshpass mysql mysqldump mariadb mongo mongosh login ", " -p "},
+                        {" redis-cli ", " -a "},
+                        {" curl ", " -u --user "}};
+
+static void hide_by_name(const struct line *line) {
+    const char *secret_options = "";
+    for (const char *at = line->text; *(at += strcspn(at, NAME_CHARACTERS));) {
+        const char *name = at;
+        size_t length = strspn(name, NAME_CHARACTERS);
+        at += length;
+        for (size_t i = 0; i < COUNT_OF(password_options); i++) {
+            bool is_program = is_among(name, length, password_options[i].programs);
+            secret_options = is_program ? password_options[i].options : secret_options;
+        }
+        const char *value = value_after(line, name, length);
+        bool is_password = is_among(name, length, secret_options);
+        if (!is_password && length > 2 && is_among(name, 2, secret_options)) {
+            is_password = true;
+            value = name + 2;
+        }
+        const char *end = value ? end_of_value(line, name, &value) : NULL;
+        if (!end || !(is_password || is_secret(name, length, value, (size_t)(end - value)))) {
+            continue;
+        }
+        if (!line->is_quoted && !starts_with(value, HIDDEN_SECRET)) {
+            const char *option = strstr(end, " -");
+            end = option ? option : end + strlen(end);
+        }
+        /* The credentials of a header come after the name of their scheme. */
+        if (*end == ' ' && is_among(value, (size_t)(end - value), " basic bearer token ")) {
+            end += 1 + strcspn(end + 1, SPACES);
+        }
+        hide(line, value, end);
+    }
+}
+
+/* The password in scheme://user:password@host, or a token that stands in place of both. */
+static void hide_in_addresses(const struct line *line) {
+    for (const char *at = line->text; *(at += strspn(at, SPACES));) {
+        const char *word = at;
+        at += strcspn(word, SPACES);
+        const char *scheme_end = memmem(word, (size_t)(at - word), "://", 3);
+        const char *user = scheme_end ? scheme_end + 3 : word;
+        const char *colon = user + strcspn(user, ":@/" SPACES);
+        const char *host = memrchr(user, '@', (size_t)(at - user));
+        bool is_port = *colon == ':' && isdigit((unsigned char)colon[1]) &&
+                       !is_one_of(colon[1 + strspn(colon + 1, "0123456789")], NAME_CHARACTERS "@");
+        if (*colon == ':' && host && !is_port && !starts_with(host, "@sha256:")) {
+            hide(line, colon + 1, host);
+        } else if (*colon == ':' && scheme_end && !*at && !is_port && *user != '[') {
+            hide(line, colon + 1, at); /* the line was cut before the host */
+        } else if (*colon == '@' && scheme_end && memmem(word, (size_t)(user - word), "http", 4)) {
+            hide(line, user, colon);
+        }
+    }
+}
+
+static int class_of(char character) {
+    return isdigit((unsigned char)character) ? 0 : (isupper((unsigned char)character) ? 1 : 2);
+}
+
+/* Words keep to one kind of character for long, and a key changes its kind all the time. */
+static bool looks_random(const char *run, size_t length) {
+    size_t changes = 0;
+    size_t digits = 0;
+    for (size_t i = 1; i < length; i++) {
+        bool is_capitalised = class_of(run[i - 1]) == 1 && class_of(run[i]) == 2;
+        changes += class_of(run[i - 1]) != class_of(run[i]) && !is_capitalised;
+        digits += class_of(run[i]) == 0;
+    }
+    if (strspn(run, "0123456789abcdefABCDEF") >= length) {
+        return length >= KEY_LENGTH;
+    }
+    return (length >= KEY_LENGTH && digits > 2) ||
+           (length >= MIN_RANDOM_LENGTH && 10 * changes > 3 * length);
+}
+
+static bool has_known_prefix(const char *token, size_t length) {
+    static const char *const prefixes[] = {"hf_",  "sk-",   "sk_",   "ghp_",        "gho_",  "ghs_",
+                                           "ghu_", "xoxb-", "xoxp-", "github_pat_", "AKIA",  "ASIA",
+                                           "AIza", "eyJ",   "pypi-", "wandb_v1_",   "glpat-"};
+    size_t unusual = 0; /* a name such as hf_cache_directory has none */
+    for (size_t i = 0; i < length; i++) {
+        unusual += isdigit((unsigned char)token[i]) || isupper((unsigned char)token[i]);
+    }
+    bool has_prefix = false;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        has_prefix |= starts_with(token, prefixes[i]);
+    }
+    return has_prefix && length >= MIN_RANDOM_LENGTH + 4 && unusual >= 4;
+}
+
+static bool has_random_part(const char *token, const char *end) {
+    bool is_random = false;
+    for (size_t run; token < end && !is_random; token += run + 1) {
+        run = strspn(token, ALPHANUMERIC);
+        is_random = looks_random(token, run);
+    }
+    return is_random;
+}
+
+static bool follows_name_of_hash(const struct line *line, const char *at) {
+    size_t length;
+    const char *name = previous_word(line, at - (before(line, at) == ':'), &length);
+    const char *last = name + length;
+    while (last > name && isalnum((unsigned char)last[-1])) {
+        last--;
+    }
+    return is_among(last, (size_t)(name + length - last),
+                    " commit revision rev ref sha sha1 sha256 md5 hash checksum digest id ");
+}
+
+/* Keys under any name or none. A directory that is named after a hash is no key. */
+static void hide_by_shape(const struct line *line) {
+    static const char base64[] = ALPHANUMERIC "_-+/";
+    bool is_in_url = false;
+    for (const char *at = line->text; *at;) {
+        size_t length = strspn(at, base64);
+        if (length == 0) {
+            is_in_url = starts_with(at, "://") || (is_in_url && !is_one_of(*at, SPACES));
+            at++;
+            continue;
+        }
+        size_t first = strcspn(at, "/");
+        bool is_path = !is_in_url && first < length &&
+                       (first == 0 || strspn(at, "abcdefghijklmnopqrstuvwxyz_-") == first);
+        length = is_in_url || is_path ? MAX_OF(MIN_OF(first, length), 1) : length;
+        bool may_be_key = (is_in_url || before(line, at) != '/') && !follows_name_of_hash(line, at);
+        if (has_known_prefix(at, length)) {
+            length = strspn(at, NAME_CHARACTERS);
+            hide(line, at, at + length);
+        } else if (may_be_key && has_random_part(at, at + length)) {
+            hide(line, at, at + length);
+        }
+        at += length;
+    }
+}
+
+/* A key in PEM's form, and what follows "wandb login" and the like. */
+static void hide_after_phrases(const struct line *line) {
+    static const char pem[] = "PRIVATE KEY-----";
+    for (const char *at = line->text; (at = strstr(at, pem));) {
+        at += strlen(pem);
+        const char *end = strstr(at, pem);
+        hide(line, at, end ? end : at + strlen(at));
+        at = end ? end + strlen(pem) : at;
+    }
+    static const char login[] = " login ";
+    for (const char *at = line->text; (at = strstr(at, login));) {
+        at += strlen(login);
+        hide(line, at, at + (*at == '-' ? 0 : strspn(at, ALPHANUMERIC "_-")));
+    }
+}
+
+static void hide_values_of_variables(const struct line *line) {
+    for (char **variable = environ; variable && *variable; variable++) {
+        size_t name_length = strcspn(*variable, "=");
+        const char *value = *variable + name_length + ((*variable)[name_length] == '=');
+        size_t length = strlen(value);
+        /* PWD and SSH_AUTH_SOCK hold paths. */
+        if (length >= MIN_VARIABLE_LENGTH && *value != '/' &&
+            is_secret(*variable, name_length, value, length)) {
+            for (const char *at = line->text; (at = strstr(at, value)); at += length) {
+                hide(line, at, at + length);
+            }
+        }
+    }
+}
+
+static void add_line(struct buffer *out, const char *text, bool is_quoted, bool is_own) {
+    size_t length = strlen(text);
+    struct line line = {text, calloc(length + 1, sizeof(bool)), is_quoted};
+    if (!line.is_hidden) {
+        out->failed = true;
+        return;
+    }
+    hide_by_name(&line);
+    hide_in_addresses(&line);
+    hide_by_shape(&line);
+    hide_after_phrases(&line);
+    if (is_own) {
+        hide_values_of_variables(&line);
+    }
+    for (size_t i = 0; i < length; i++) {
+        if (!line.is_hidden[i]) {
+            buffer_add(out, text + i, 1);
+        } else if (!line.is_hidden[i + 1]) {
+            buffer_add_text(out, HIDDEN_SECRET);
+        }
+    }
+    free(line.is_hidden);
+}
+
+void add_line_without_secrets(struct buffer *out, const char *line, bool is_quoted) {
+    add_line(out, line, is_quoted, false);
+}
+
+/* Only here is it known where a word ends, whatever quotes and spaces it has. */
+static void add_word(struct buffer *out, const char *word, const char *previous) {
+    size_t length = strlen(word);
+    size_t name = strspn(word, NAME_CHARACTERS "+");
+    size_t option = *previous == '-' ? strspn(previous, NAME_CHARACTERS) : 0;
+    if (option > 0 && !previous[option] && !starts_with(word, "--") &&
+        is_secret(previous, option, word, length)) {
+        buffer_add_text(out, HIDDEN_SECRET);
+    } else if (word[name] == '=' && !runs_a_script(previous, strlen(previous)) &&
+               is_secret(word, name, word + name + 1, length - name - 1)) {
+        buffer_printf(out, "%.*s=" HIDDEN_SECRET, (int)name, word);
+    } else {
+        const char *quote = !*word || strpbrk(word, SPACES) ? "'" : "";
+        buffer_printf(out, "%s%s%s", quote, word, quote);
+    }
+}
+
+void add_command_without_secrets(struct buffer *out, char *const *words) {
+    enum { MAX_LINE = 16384 }; /* far more than is ever shown */
+    struct buffer line = {0};
+    for (char *const *word = words; *word && line.length < MAX_LINE; word++) {
+        buffer_add_text(&line, word > words ? " " : "");
+        add_word(&line, *word, word > words ? word[-1] : "");
+    }
+    buffer_truncate(&line, MIN_OF(line.length, MAX_LINE));
+    add_line(out, buffer_text(&line), true, true);
+    buffer_free_scratch(&line, out);
+}
