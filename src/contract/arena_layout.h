@@ -90,7 +90,9 @@ struct arena_row {
     _Atomic int64_t extra;   /* time spent here, less `sum`: parts of calls that were not counted */
     /* Loops only. */
     _Atomic uint64_t between;
-    _Atomic uint64_t slow_floor; /* the fastest of the slow steps, once all slots are taken */
+    _Atomic uint64_t items;
+    _Atomic uint64_t sized_steps; /* the steps whose items were counted */
+    _Atomic uint64_t slow_floor;  /* the fastest of the slow steps, once all slots are taken */
     _Atomic arena_ref slow_steps[SLOW_STEPS_KEPT];
     _Atomic arena_ref octaves[HISTOGRAM_OCTAVES];
 };

@@ -137,6 +137,8 @@ static struct tally read_tally(const struct arena_row *row) {
     tally.last_at = LOAD(row->last_at);
     tally.stepped = LOAD(row->stepped);
     tally.between = LOAD(row->between);
+    tally.items = LOAD(row->items);
+    tally.sized_steps = LOAD(row->sized_steps);
     return tally;
 }
 

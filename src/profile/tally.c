@@ -41,6 +41,8 @@ bool tally_merge(struct tally *into, const struct tally *from) {
     into->open += from->open;
     into->stepped += from->stepped;
     into->between += from->between;
+    into->items += from->items;
+    into->sized_steps += from->sized_steps;
     return true;
 }
 

@@ -26,6 +26,8 @@ struct tally {
     uint64_t last_at;
     uint64_t stepped;
     uint64_t between;
+    uint64_t items;
+    uint64_t sized_steps;
     struct histogram histogram;
 };
 

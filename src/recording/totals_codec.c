@@ -181,12 +181,40 @@ static void get_lane(struct decoder *decoder, struct snapshot_lane *lane) {
     }
 }
 
+/* The items come after the lanes, and not in the rows, so that older readers skip them. */
+static void put_items(struct buffer *out, const struct snapshot_lane *lane) {
+    size_t count = 0;
+    ARRAY_EACH (row, lane->rows) {
+        count += row->tally.sized_steps > 0;
+    }
+    put_varint(out, count);
+    ARRAY_EACH (row, lane->rows) {
+        if (row->tally.sized_steps > 0) {
+            put_varint(out, (uint64_t)(row - lane->rows.items));
+            put_varint(out, row->tally.sized_steps);
+            put_varint(out, row->tally.items);
+        }
+    }
+}
+
+static void get_items(struct cursor *cursor, struct snapshot_lane *lane) {
+    uint32_t rows = (uint32_t)lane->rows.count;
+    for (uint32_t left = get_count(cursor, rows); left > 0; left--) {
+        struct tally *tally = &lane->rows.items[get_at_most(cursor, rows - 1)].tally;
+        tally->sized_steps = get_varint(cursor);
+        tally->items = get_varint(cursor);
+    }
+}
+
 void put_snapshot(struct buffer *out, const struct snapshot *snapshot) {
     put_varint(out, snapshot->pid);
     put_paths(out, snapshot, ROOT_PATH + 1);
     put_varint(out, snapshot->lanes.count);
     ARRAY_EACH (lane, snapshot->lanes) {
         put_lane(out, lane);
+    }
+    ARRAY_EACH (lane, snapshot->lanes) {
+        put_items(out, lane);
     }
 }
 
@@ -198,5 +226,8 @@ void get_snapshot(struct cursor *cursor, struct snapshot *snapshot) {
     for (struct snapshot_lane *lane; left > 0 && (lane = NEW_ITEM(&decoder, snapshot->lanes));
          left--) {
         get_lane(&decoder, lane);
+    }
+    for (size_t i = 0; i < snapshot->lanes.count && cursor_left(*cursor) > 0; i++) {
+        get_items(cursor, &snapshot->lanes.items[i]);
     }
 }
