@@ -17,9 +17,11 @@ install(TARGETS laptime_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
 install(TARGETS laptime_cli DESTINATION laptime/bin)
 foreach(prefix ${SKBUILD_DATA_DIR} laptime)
   install(TARGETS ${LAPTIME_MODULES} DESTINATION ${prefix}/lib/laptime)
-  install(FILES src/agent/sitecustomize.py DESTINATION ${prefix}/lib/laptime)
+  install(FILES src/agent/sitecustomize.py src/agent/_laptime_startup.py
+    DESTINATION ${prefix}/lib/laptime)
   install(TARGETS laptime LIBRARY DESTINATION ${prefix}/lib NAMELINK_SKIP)
 endforeach()
+install(FILES src/agent/laptime.pth src/agent/_laptime_startup.py DESTINATION .)
 install(FILES include/laptime.h DESTINATION laptime/include)
 
 # A wheel cannot hold a symbolic link, and a second copy of the library could become a second

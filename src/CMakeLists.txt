@@ -46,7 +46,9 @@ target_link_libraries(laptime_cli PRIVATE laptime_recorder laptime_export)
 target_compile_definitions(laptime_cli PRIVATE LAPTIME_LIB_FROM_BIN="${lib_from_bin}")
 set(agent_dir ${PROJECT_BINARY_DIR}/bin/${lib_from_bin}/laptime)
 set_target_properties(laptime-agent PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${agent_dir})
-configure_file(agent/sitecustomize.py ${agent_dir}/sitecustomize.py COPYONLY)
+foreach(file sitecustomize.py _laptime_startup.py)
+  configure_file(agent/${file} ${agent_dir}/${file} COPYONLY)
+endforeach()
 set_target_properties(laptime_cli PROPERTIES OUTPUT_NAME laptime
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

@@ -1,5 +1,6 @@
 #include "contract/agent.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
@@ -11,18 +12,17 @@
 
 #include "agent/timers.h"
 #include "base/channel.h"
-#include "base/environment.h"
+#include "base/compiler.h"
 
 /* Copies of the environment, which a forked child must not wait for. */
 static char address[ADDRESS_SIZE];
 static bool wants_timers;
-static int rank;
-static int launcher;
+static struct message introduction;
 
-static pid_t hand_over(struct message message, int descriptor) {
+static pid_t hand_over(enum message_kind kind, int descriptor) {
+    struct message message = introduction;
+    message.kind = kind;
     message.parent_pid = getppid();
-    message.rank = rank;
-    message.launcher = launcher;
     pid_t recorder = channel_tell(address, message, descriptor);
     if (descriptor >= 0) {
         close(descriptor);
@@ -32,20 +32,20 @@ static pid_t hand_over(struct message message, int descriptor) {
 
 static void introduce(bool may_name_tracer) {
     /* The descriptor works where the recorder could not open it, as under Yama. */
-    pid_t recorder = hand_over((struct message){.kind = MESSAGE_MEMORY},
-                               open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+    pid_t recorder = hand_over(MESSAGE_MEMORY, open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
     if (recorder > 0 && may_name_tracer) {
         prctl(PR_SET_PTRACER, recorder);
     }
-    int area = recorder > 0 && wants_timers ? timers_start() : -1;
+    int area = recorder >= 0 && wants_timers ? timers_start() : -1;
     if (area >= 0) {
-        hand_over((struct message){.kind = MESSAGE_CAPTURES}, area);
+        hand_over(MESSAGE_CAPTURES, area);
     }
 }
 
 static void introduce_child(void) {
     int jobs_errno = errno;
     timers_forget_in_child();
+    introduction.is_forked = true;
     if (*address) {
         introduce(true);
     }
@@ -73,15 +73,23 @@ void lap_private_agent_join(void) {
     } else if (strcmp(address, recorder) != 0) {
         memcpy(address, recorder, strlen(recorder) + 1);
         wants_timers = strncmp(sampling, SAMPLING_TIMERS, strlen(SAMPLING_TIMERS)) == 0;
-        rank = environment_rank();
-        launcher = environment_launcher();
+        introduction = channel_introduction(MESSAGE_MEMORY);
         introduce(!dl_iterate_phdr(names_a_tracer, NULL));
     }
     errno = jobs_errno;
 }
 
+/* The executable and the package each have a copy, and a process may be given both. */
+static bool is_first_copy(void) {
+    void *first = dlopen(AGENT_FILE, RTLD_NOW | RTLD_NOLOAD);
+    Dl_info own;
+    Dl_info its;
+    return !first || !dladdr(address, &own) || !dladdr(dlsym(first, AGENT_JOIN), &its) ||
+           own.dli_fbase == its.dli_fbase;
+}
+
 __attribute__((constructor)) static void load_agent(void) {
-    if (pthread_atfork(NULL, NULL, introduce_child) == 0) {
+    if (is_first_copy() && pthread_atfork(NULL, NULL, introduce_child) == 0) {
         lap_private_agent_join();
     }
 }

@@ -23,7 +23,7 @@ bool environment_flag(const char *variable, bool fallback) {
     return fallback;
 }
 
-static int whole_number(const char *variable) {
+int environment_number(const char *variable) {
     const char *value = getenv(variable);
     if (!value || *value < '0' || *value > '9') {
         return -1;
@@ -39,13 +39,15 @@ static const struct {
     const char *world_size;
 } launchers[] = {{"RANK", "WORLD_SIZE"},
                  {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                 {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
                  {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"},
                  {"PMI_RANK", "PMI_SIZE"},
+                 {"PALS_RANKID", "SLURM_STEP_NUM_TASKS"},
                  {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
 
 int environment_launcher(void) {
     for (int i = 0; i < (int)COUNT_OF(launchers); i++) {
-        if (whole_number(launchers[i].rank) >= 0) {
+        if (environment_number(launchers[i].rank) >= 0) {
             return i + 1;
         }
     }
@@ -54,16 +56,18 @@ int environment_launcher(void) {
 
 int environment_rank(void) {
     int launcher = environment_launcher();
-    return launcher ? whole_number(launchers[launcher - 1].rank) : NO_RANK;
+    return launcher ? environment_number(launchers[launcher - 1].rank) : NO_RANK;
 }
 
 int environment_world_size(void) {
     int launcher = environment_launcher();
-    return launcher ? MAX_OF(whole_number(launchers[launcher - 1].world_size), 0) : 0;
+    return launcher ? MAX_OF(environment_number(launchers[launcher - 1].world_size), 0) : 0;
 }
 
+int environment_restart_count(void) { return environment_number("TORCHELASTIC_RESTART_COUNT"); }
+
 int environment_columns(int descriptor) {
-    int columns = whole_number("COLUMNS");
+    int columns = environment_number("COLUMNS");
     if (columns > 0) {
         return columns;
     }

@@ -22,4 +22,10 @@ int environment_world_size(void);
 /* The width of the terminal at `descriptor`, or 0 if there is none. COLUMNS overrides it. */
 int environment_columns(int descriptor);
 
+/* How often torchrun has started the job again; -1 without torchrun. */
+int environment_restart_count(void);
+
+/* -1 unless it is a whole number. */
+int environment_number(const char *variable);
+
 #endif

@@ -1,6 +1,7 @@
 #include "base/proc.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,11 +10,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/ticks.h"
+
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
     STATE_FIELD = 3,
     PARENT_FIELD = 4,
     CHILD_FAULTS_FIELD = 11,
+    USER_TIME_FIELD = 14,
+    KERNEL_TIME_FIELD = 15,
     THREADS_FIELD = 20,
     STARTED_FIELD = 22,
     EXIT_FIELD = 52
@@ -52,7 +57,8 @@ bool proc_read_status(pid_t pid, struct proc_status *status) {
                                    (long)fields[THREADS_FIELD],
                                    fields[CHILD_FAULTS_FIELD],
                                    fields[STARTED_FIELD],
-                                   (int)fields[EXIT_FIELD]};
+                                   (int)fields[EXIT_FIELD],
+                                   fields[USER_TIME_FIELD] + fields[KERNEL_TIME_FIELD]};
     return true;
 }
 
@@ -98,12 +104,35 @@ bool proc_thread_name(pid_t pid, pid_t thread, char *name, size_t size) {
     return found;
 }
 
-void proc_allow_most_files(void) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
+void proc_raise_limit(int resource) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(resource, &limit);
     }
+}
+
+int proc_keep_if_spare(int descriptor) {
+    enum { RESERVED = 10 };
+    struct rlimit files = {RLIM_INFINITY, 0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    /* A new descriptor has the lowest free number. */
+    if (descriptor >= 0 && (rlim_t)descriptor + RESERVED >= files.rlim_cur) {
+        close(descriptor);
+        errno = EMFILE;
+        return -1;
+    }
+    return descriptor;
+}
+
+bool proc_is_stuck(pid_t pid, struct proc_progress *progress) {
+    struct proc_status status = {0};
+    uint64_t now = ticks_reference_ns();
+    proc_read_status(pid, &status);
+    if (!progress->at || status.state == 'R' || status.cpu_ticks != progress->cpu_ticks) {
+        *progress = (struct proc_progress){now, status.cpu_ticks};
+    }
+    return now - progress->at > (uint64_t)STUCK_AFTER_S * NS_PER_S;
 }
 
 bool proc_has_library(pid_t pid, const char *part_of_path) {

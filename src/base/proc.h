@@ -7,6 +7,8 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include "base/compiler.h"
@@ -18,6 +20,7 @@ struct proc_status {
     unsigned long long faults_of_children; /* grows with each that it collects */
     unsigned long long started;            /* tells it from a later process with its pid */
     int wait_status;                       /* once it has ended */
+    unsigned long long cpu_ticks;
 };
 
 /* Reads up to `size` - 1 bytes of the file under /proc, and ends them with a NUL. Returns their
@@ -49,7 +52,22 @@ static inline bool proc_has_ended(const struct proc_status *status) {
 
 bool proc_has_library(pid_t pid, const char *part_of_path);
 
-/* Raises this process's limit on open files as far as it may. */
-void proc_allow_most_files(void);
+/* Raises one of this process's limits, such as RLIMIT_NOFILE, as far as it may. */
+void proc_raise_limit(int resource);
+
+/* For a descriptor that would stay open. Near the limit it is closed instead, and the result is -1,
+ * so that some are always left for what is opened only for a moment. */
+int proc_keep_if_spare(int descriptor);
+
+/* Starts as all zero. */
+struct proc_progress {
+    uint64_t at;
+    unsigned long long cpu_ticks;
+};
+
+enum { STUCK_AFTER_S = 2, LONGEST_FINISH_S = 10 };
+
+/* Whether it has not run for STUCK_AFTER_S, over the calls with this `progress`. */
+bool proc_is_stuck(pid_t pid, struct proc_progress *progress);
 
 #endif

@@ -167,7 +167,7 @@ static bool looks_random(const char *run, size_t length) {
     if (strspn(run, "0123456789abcdefABCDEF") >= length) {
         return length >= KEY_LENGTH;
     }
-    return (length >= KEY_LENGTH && digits > 2) ||
+    return (length >= KEY_LENGTH && (digits > 2 || 5 * changes > length)) ||
            (length >= MIN_RANDOM_LENGTH && 10 * changes > 3 * length);
 }
 

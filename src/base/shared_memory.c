@@ -16,8 +16,10 @@ static int create_file(const char *name, size_t size) {
         return -1;
     }
     /* If the job has closed stderr, the file must not take its number and its output. */
-    int file = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(low);
+    int file = low > STDERR_FILENO ? low : fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (file != low) {
+        close(low);
+    }
     /* Sealed, so that neither side can give the other a SIGBUS by shrinking it. */
     if (file >= 0 && (ftruncate(file, (off_t)size) != 0 ||
                       fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)) {

@@ -14,11 +14,13 @@ enum { MESSAGE_SIZE = 1024 };
 
 void write_to_stderr(const char *bytes, size_t length) {
     int jobs_errno = errno;
-    sigset_t broken_pipe;
+    /* A closed pipe and a file past ulimit -f each raise a signal that would end the job. */
+    sigset_t fatal;
     sigset_t jobs_mask;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, &jobs_mask);
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &fatal, &jobs_mask);
     while (length > 0) {
         ssize_t written = write(STDERR_FILENO, bytes, length);
         if (written > 0) {
@@ -28,8 +30,11 @@ void write_to_stderr(const char *bytes, size_t length) {
             break;
         }
     }
-    if (length > 0 && errno == EPIPE && !sigismember(&jobs_mask, SIGPIPE)) {
-        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+    if (length > 0 && (errno == EPIPE || errno == EFBIG) && !sigismember(&jobs_mask, raised)) {
+        sigemptyset(&fatal);
+        sigaddset(&fatal, raised);
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
     }
     pthread_sigmask(SIG_SETMASK, &jobs_mask, NULL);
     errno = jobs_errno;

@@ -14,6 +14,7 @@
 #include "base/ticks.h"
 #include "cli/options.h"
 #include "cli/python.h"
+#include "contract/arena_layout.h"
 #include "contract/safe_kernel.h"
 #include "laptime.h"
 #include "recorder/run_directory.h"
@@ -26,7 +27,8 @@ static bool has_counter(void) { return LOAD(tick_source) == TICKS_COUNTER; }
 
 static bool can_share_memory(void) {
     struct shared_memory memory = {0};
-    bool shared = shared_memory_create(&memory, "laptime", 4 << 20) && memory.descriptor >= 0;
+    bool shared =
+        shared_memory_create(&memory, "laptime", SMALLEST_ARENA) && memory.descriptor >= 0;
     shared_memory_release(&memory);
     return shared;
 }
@@ -36,9 +38,11 @@ static bool works_and_close(int descriptor) { return descriptor >= 0 && close(de
 static bool can_connect(void) {
     char address[ADDRESS_SIZE];
     channel_new_address(address);
-    int listener = channel_listen(address);
-    bool connected = works_and_close(channel_connect(address));
-    return works_and_close(listener) && connected;
+    struct listeners listeners;
+    bool connected =
+        channel_listen(address, &listeners) && works_and_close(channel_connect(address));
+    channel_close_listeners(listeners);
+    return connected;
 }
 
 static bool can_write_runs(void) {

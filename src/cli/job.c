@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,6 +12,7 @@
 
 #include "base/channel.h"
 #include "base/proc.h"
+#include "cli/injection.h"
 #include "cli/python.h"
 #include "cli/supervisor.h"
 #include "contract/agent.h"
@@ -61,82 +63,59 @@ _Noreturn void become_job(char **command) {
     _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
 }
 
-static void add_to_list(const char *name, const char *item, bool at_front) {
-    const char *old = getenv(name);
-    old = old ? old : "";
-    struct buffer value = {0};
-    buffer_printf(&value, "%s%s%s", at_front ? item : old, *old ? ":" : "", at_front ? old : item);
-    if (!value.failed && !strstr(old, item)) {
-        setenv(name, buffer_text(&value), 1);
-    }
-    buffer_free(&value);
-}
-
-static bool find_agents_directory(char directory[PATH_MAX]) {
-    struct buffer path = {0};
-    add_own_directory(&path);
-    buffer_add_text(&path, LAPTIME_LIB_FROM_BIN "/" AGENT_DIRECTORY);
-    bool exists = realpath(buffer_text(&path), directory) != NULL;
-    buffer_free(&path);
-    return exists;
-}
-
-/* Any Python loads it through sitecustomize. Only its timers need it in every program. */
-static void bring_agent(bool everywhere) {
-    struct buffer path = {0};
-    char directory[PATH_MAX];
-    if (find_agents_directory(directory) && !strchr(directory, ':')) {
-        add_to_list("PYTHONPATH", directory, true);
-        buffer_printf(&path, "%s/" AGENT_FILE, directory);
-        if (everywhere && !strchr(directory, ' ')) {
-            add_to_list("LD_PRELOAD", buffer_text(&path), false);
-            /* Or a program built with AddressSanitizer would refuse to start. */
-            add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true);
-        }
-    }
-    buffer_free(&path);
-}
-
 pid_t wait_at_gate(int gate) {
-    pid_t recorder;
-    bool has_begun = read(gate, &recorder, sizeof recorder) == sizeof recorder;
+    pid_t recorder = -1;
+    bool is_slow = poll(&(struct pollfd){gate, POLLIN, 0}, 1, STUCK_AFTER_S * 1000) == 0;
+    bool has_begun = is_slow || read(gate, &recorder, sizeof recorder) == sizeof recorder;
     close(gate);
     return has_begun ? recorder : 0;
 }
 
-pid_t start_job(char **command, const int gate[2], const struct record_plan *plan,
-                const char *address) {
+static void set_variables(char *const *command, const struct record_plan *plan) {
+    if (!plan->recorder.only_observes) {
+        setenv(ADDRESS_VARIABLE, plan->recorder.address, 1);
+        unsetenv(SAMPLING_VARIABLE);
+        unsetenv(CALLS_VARIABLE);
+        setenv(AUTO_VARIABLE, plan->recorder.finds_loops ? "1" : "0", 1);
+        char libraries[PATH_MAX];
+        set_gpu_variables(&plan->gpu, plan->recorder.directory,
+                          find_agents_directory(libraries) ? libraries : NULL,
+                          plan->recorder.finds_loops);
+    }
+    if (plan->recorder.calls) {
+        setenv(CALLS_VARIABLE, plan->recorder.calls, 1);
+    }
+    if (plan->sampling.length > 0) {
+        setenv(SAMPLING_VARIABLE, buffer_text(&plan->sampling), 1);
+    }
+    if (starts_with(buffer_text(&plan->sampling), SAMPLING_TIMERS)) {
+        inject_into_all();
+    }
+    if (plan->sampling.length > 0 || plan->recorder.finds_loops || plan->recorder.calls ||
+        plan->gpu.mode || plan->gpu.torch_steps) {
+        inject_into_python(command);
+    }
+}
+
+pid_t start_job(char **command, const int gate[2], const struct record_plan *plan) {
+    pid_t parent = getpid();
     pid_t job = fork();
     if (job != 0) {
         close(gate[0]);
         return job;
     }
     close(gate[1]);
+    /* Nothing else could pass on a SIGKILL that was meant for the job. */
+    if (!plan->recorder.only_observes && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        getppid() != parent) {
+        _exit(EXIT_FAILURE);
+    }
     pid_t recorder = wait_at_gate(gate[0]);
-    bool is_recorded = recorder > 0;
-    if (is_recorded && !plan->recorder.only_observes) {
-        setenv(ADDRESS_VARIABLE, address, 1);
-        unsetenv(SAMPLING_VARIABLE);
-        unsetenv(CALLS_VARIABLE);
+    if (recorder != 0) {
+        set_variables(command, plan);
     }
-    if (is_recorded && plan->finds_loops) {
-        setenv(AUTO_VARIABLE, plan->finds_loops, 1);
-        char libraries[PATH_MAX];
-        set_gpu_variables(&plan->gpu, plan->recorder.directory,
-                          find_agents_directory(libraries) ? libraries : NULL,
-                          *plan->finds_loops == '1');
-        if (*plan->finds_loops == '1' || plan->gpu.mode || plan->gpu.torch_steps) {
-            bring_agent(false);
-        }
-    }
-    if (is_recorded && plan->recorder.calls) {
-        setenv(CALLS_VARIABLE, plan->recorder.calls, 1);
-        bring_agent(false);
-    }
-    if (is_recorded && plan->sampling.length > 0) {
-        setenv(SAMPLING_VARIABLE, buffer_text(&plan->sampling), 1);
-        bring_agent(starts_with(buffer_text(&plan->sampling), SAMPLING_TIMERS));
-        prctl(PR_SET_PTRACER, recorder);
+    if (recorder != 0 && plan->sampling.length > 0) {
+        prctl(PR_SET_PTRACER, recorder > 0 ? recorder : parent);
     }
     become_job(command);
 }
@@ -148,7 +127,8 @@ struct recorder *open_recorder_and_gate(const struct record_plan *plan, int gate
     if (!recorder) {
         warn_user("not recording: %s", buffer_text(&cause));
     }
-    bool has_begun = recorder && write(gate, &self, sizeof self) == sizeof self;
+    /* The job may have stopped waiting, which is no failure. */
+    bool has_begun = recorder && (write(gate, &self, sizeof self) == sizeof self || errno == EPIPE);
     close(gate);
     buffer_free(&cause);
     return has_begun ? recorder : NULL;

@@ -16,11 +16,11 @@ void check_program(const char *name);
 void reserve_standard_descriptors(void);
 
 /* The job waits for the end of `gate`, so that the recording is open before it starts. */
-pid_t start_job(char **command, const int gate[2], const struct record_plan *plan,
-                const char *address);
+pid_t start_job(char **command, const int gate[2], const struct record_plan *plan);
 _Noreturn void become_job(char **command);
 
-/* Closes `gate`. Returns the recorder's pid once it has begun, or 0 if it could not. */
+/* Closes `gate`. Returns the recorder's pid once it has begun, 0 if it could not, or -1 if it is
+ * taking too long. */
 pid_t wait_at_gate(int gate);
 
 /* In the recorder's process. NULL, with the cause printed, if it cannot begin. */

@@ -16,6 +16,7 @@
 #include "base/ticks.h"
 #include "base/warn.h"
 #include "cli/job.h"
+#include "cli/memory_requests.h"
 #include "cli/runs.h"
 #include "cli/supervisor.h"
 #include "contract/agent.h"
@@ -54,7 +55,7 @@ static void plan_watching(struct record_plan *plan, struct live *live, const cha
     const char *recording[RECORD_OPTIONS] = {[OPTION_OUTPUT] = buffer_text(&live->run),
                                              [OPTION_RATE] = values[LIVE_RATE],
                                              [OPTION_NATIVE] = values[LIVE_NATIVE]};
-    if (plan_recording(plan, recording, command, address, false) != LAP_OK) {
+    if (plan_recording(plan, recording, command, address) != LAP_OK) {
         rmdir(buffer_text(&live->run));
         fail_usage("%s", buffer_text(&plan->directory));
     }
@@ -84,28 +85,30 @@ static void check_request(const char *const *values, pid_t pid) {
 
 static _Noreturn void become_recorder(struct record_plan *plan, int gate) {
     int control = plan->recorder.control;
-    recorder_detach((int[]){STDERR_FILENO, plan->recorder.listener, control, gate, -1});
+    struct listeners listeners = plan->recorder.listeners;
+    recorder_detach(
+        (int[]){STDERR_FILENO, listeners.plain, listeners.with_descriptors, control, gate, -1});
     struct recorder *recorder = open_recorder_and_gate(plan, gate);
     if (recorder) {
         recorder_run(recorder);
     }
-    close(plan->recorder.listener);
+    channel_close_listeners(listeners);
     shutdown(control, SHUT_WR);
     for (struct message message; recv(control, &message, sizeof message, 0) > 0;) {
     }
-    remove_segments(plan->recorder.directory, "");
+    remove_segments(plan->recorder.directory, NULL);
     _exit(rmdir(plan->recorder.directory) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 static pid_t start_command(struct live *live, char **command, const int gate[2],
-                           const struct record_plan *plan, const char *address) {
+                           const struct record_plan *plan) {
     int own[STDERR_FILENO + 1];
     int nothing = live->job_output < 0 ? -1 : open("/dev/null", O_RDONLY | O_CLOEXEC);
     for (int standard = 0; nothing >= 0 && standard <= STDERR_FILENO; standard++) {
         own[standard] = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         dup2(standard == STDIN_FILENO ? nothing : live->job_output, standard);
     }
-    pid_t job = start_job(command, gate, plan, address);
+    pid_t job = start_job(command, gate, plan);
     for (int standard = 0; nothing >= 0 && standard <= STDERR_FILENO; standard++) {
         dup2(own[standard], standard);
         close(own[standard]);
@@ -144,8 +147,9 @@ static void watch(struct live *live, const struct live_request *request) {
     int control[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) != 0 ||
         pipe2(gate, O_CLOEXEC) != 0 ||
-        (!pid && (pid = live->command = start_command(live, command, gate, &plan, address)) < 0) ||
+        (!pid && (pid = live->command = start_command(live, command, gate, &plan)) < 0) ||
         (live->recorder = fork()) < 0) {
+        release_claim(buffer_text(&live->run));
         rmdir(buffer_text(&live->run));
         fail_usage("could not start: %s", strerror(errno));
     }
@@ -159,7 +163,7 @@ static void watch(struct live *live, const struct live_request *request) {
     live->control = control[0];
     close(control[1]);
     close(gate[1]);
-    close(plan.recorder.listener);
+    channel_close_listeners(plan.recorder.listeners);
     plan_free(&plan);
     if (!live->command) {
         wait_at_gate(gate[0]); /* so that the duration is all sampled */
@@ -185,7 +189,7 @@ void live_open(struct live *live, const struct live_request *request) {
                    request->verb);
     }
     reserve_standard_descriptors();
-    supervisor_hold_signals();
+    supervisor_hold_signals(false);
     if (values[LIVE_PID] || !request->takes_run || !names_a_run(request->words)) {
         watch(live, request);
     } else if (values[LIVE_RATE] || values[LIVE_NATIVE] || values[LIVE_BLOCKING]) {
@@ -218,13 +222,15 @@ bool live_wait(struct live *live, double seconds, int input) {
     for (struct signalfd_siginfo signal; read(live->signals, &signal, sizeof signal) > 0;) {
         live->is_interrupted |= signal.ssi_signo != SIGWINCH;
     }
-    return !waited[0].revents && !live->is_interrupted && seconds_left(live) > 0;
+    bool is_recording = !waited[0].revents || serve_memory_requests(live->control);
+    return is_recording && !live->is_interrupted && seconds_left(live) > 0;
 }
 
 void live_stop(struct live *live) {
     if (live_is_temporary(live)) {
         channel_send(live->control, (struct message){.kind = MESSAGE_STOP, .wait_status = -1}, -1);
-        while (poll(&(struct pollfd){live->control, POLLIN, 0}, 1, -1) < 0 && errno == EINTR) {
+        while (serve_memory_requests(live->control)) {
+            poll(&(struct pollfd){live->control, POLLIN, 0}, 1, -1);
         }
     }
 }

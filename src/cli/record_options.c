@@ -121,8 +121,8 @@ static bool plan_calls(struct record_plan *plan, const char *const *values) {
 }
 
 lap_error plan_recording(struct record_plan *plan, const char *const *values, char *const *command,
-                         const char *address, bool may_number) {
-    *plan = (struct record_plan){.recorder = {.listener = -1, .control = -1}};
+                         const char *address) {
+    *plan = (struct record_plan){.recorder = {.address = address, .control = -1}};
     const char *size = values[OPTION_MAX_SIZE];
     plan->recorder.max_size = size ? parse_size(size) : DEFAULT_MAX_SIZE;
     if (plan->recorder.max_size < SMALLEST_MAX_SIZE) {
@@ -140,29 +140,22 @@ lap_error plan_recording(struct record_plan *plan, const char *const *values, ch
         !check_gpu_options(&plan->gpu, &plan->directory)) {
         return LAP_ERROR_ARGUMENT;
     }
-    if (values[OPTION_RUN_ID]) {
-        buffer_add_text(&plan->job_id, values[OPTION_RUN_ID]);
-    } else {
-        add_job_id_from_environment(&plan->job_id);
-    }
+    plan->recorder.launch = launch_from_environment(values[OPTION_RUN_ID]);
     add_command_without_secrets(&plan->command, command);
-    if ((plan->recorder.listener = channel_listen(address)) < 0) {
+    if (!channel_listen(address, &plan->recorder.listeners)) {
         buffer_printf(&plan->directory, "could not open a socket: %s", strerror(errno));
         return LAP_ERROR_RECORDER;
     }
     struct directory_request request = {values[OPTION_OUTPUT], program_of(command),
-                                        buffer_text(&plan->job_id),
-                                        values[OPTION_OVERWRITE] != NULL, may_number};
+                                        &plan->recorder.launch, values[OPTION_OVERWRITE] != NULL};
     lap_error error = claim_directory(&request, &plan->directory);
     plan->recorder.directory = buffer_text(&plan->directory);
-    plan->recorder.job_id = buffer_text(&plan->job_id);
     plan->recorder.command = buffer_text(&plan->command);
     return error;
 }
 
 void plan_free(struct record_plan *plan) {
     buffer_free(&plan->directory);
-    buffer_free(&plan->job_id);
     buffer_free(&plan->command);
     buffer_free(&plan->sampling);
     buffer_free(&plan->calls);

@@ -34,11 +34,9 @@ extern const struct option_info record_options[];
 
 struct record_plan {
     struct buffer directory;
-    struct buffer job_id;
     struct buffer command;
-    struct buffer sampling;  /* the value for SAMPLING_VARIABLE, or empty */
-    struct buffer calls;     /* the same for CALLS_VARIABLE */
-    const char *finds_loops; /* the same for AUTO_VARIABLE, or NULL */
+    struct buffer sampling; /* the value for SAMPLING_VARIABLE, or empty */
+    struct buffer calls;    /* the same for CALLS_VARIABLE */
     struct gpu_options gpu;
     struct recorder_options recorder;
 };
@@ -46,7 +44,7 @@ struct record_plan {
 /* Claims the directory, listens at the address, and fills in all but what is known of the job's
  * process. */
 lap_error plan_recording(struct record_plan *plan, const char *const *values, char *const *command,
-                         const char *address, bool may_number);
+                         const char *address);
 
 /* The time between samples at that many a second; 0 for none. False if it is no such rate. */
 bool parse_rate(const char *text, uint64_t *period_ns, struct buffer *error);

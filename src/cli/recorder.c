@@ -8,7 +8,7 @@
 
 /* See read_reply in library/record.c. */
 static void reply(lap_error error, const char *sampling, const char *text) {
-    printf("%c%s %s%c", '0' + error, sampling, text, '\0');
+    printf("%d %d %s %s%c", error, getpid(), sampling, text, '\0');
     (void)fclose(stdout);
 }
 
@@ -24,7 +24,7 @@ static int run(const char *const *values, char **words) {
     recorder_detach((int[]){STDOUT_FILENO, -1});
     char **command = proc_read_command(job, &(struct proc_command){0});
     struct record_plan plan;
-    lap_error error = plan_recording(&plan, values, command, words[0], true);
+    lap_error error = plan_recording(&plan, values, command, words[0]);
     plan.recorder.job = job;
     plan.recorder.job_was_running = true;
     struct buffer cause = {0};

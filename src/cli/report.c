@@ -1,6 +1,7 @@
 /* laptime report. */
 #include "cli/report.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/environment.h"
@@ -9,6 +10,7 @@
 #include "cli/options.h"
 #include "cli/runs.h"
 #include "output/output.h"
+#include "recording/files.h"
 
 enum { OPTION_JSON, OPTION_FUNCTIONS, OPTION_STEP, OPTION_LOOP };
 
@@ -20,7 +22,28 @@ static const struct option_info options[] = {
     {0},
 };
 
-void report_after_run(const char *path) {
+/* The ranks of a launch end at about the same time, and the first one speaks for them all. */
+static bool speaks_for_run(const char *path, int rank) {
+    enum { PATIENCE_MS = 1000, POLL_MS = 100 };
+    bool is_shared = false;
+    bool is_running = rank != NO_RANK;
+    for (int waited = 0; is_running && waited <= PATIENCE_MS; waited += POLL_MS) {
+        poll(NULL, 0, waited ? POLL_MS : 0);
+        struct recording recording = {0};
+        is_running = false;
+        is_shared = open_files(&recording, path) && recording.streams.count > 1;
+        ARRAY_EACH (stream, recording.streams) {
+            is_running |= rank == 0 && stream->is_locked;
+        }
+        recording_close(&recording);
+    }
+    return !is_shared || rank == 0;
+}
+
+void report_after_run(const char *path, int rank, int output) {
+    if (!speaks_for_run(path, rank)) {
+        return;
+    }
     struct profile *profile = load_run(path, &SELECT_ALL, false);
     if (!profile) {
         return;
@@ -30,6 +53,7 @@ void report_after_run(const char *path) {
     buffer_add_text(&text, "\nRecorded in ");
     unicode_add_printable(&text, path, strlen(path));
     buffer_add_text(&text, "\n");
+    dup2(output, STDERR_FILENO);
     write_to_stderr(text.bytes, text.length);
     buffer_free(&text);
     profile_free(profile);

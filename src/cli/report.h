@@ -6,6 +6,7 @@
 #define LAPTIME_CLI_REPORT_H
 
 /* Prints the run's summary and its place to stderr. */
-void report_after_run(const char *path);
+/* It is written to `output`, as wide as stderr is. `rank` is the recorder's, or NO_RANK. */
+void report_after_run(const char *path, int rank, int output);
 
 #endif

@@ -1,67 +1,141 @@
 /* laptime run: this process starts the job and its recorder, waits, and prints the report. */
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/channel.h"
 #include "base/environment.h"
+#include "base/proc.h"
+#include "base/ticks.h"
 #include "cli/job.h"
 #include "cli/report.h"
 #include "cli/supervisor.h"
 
-static pid_t start_recorder(struct record_plan *plan, int gate) {
+enum { POLL_MS = 50 };
+
+/* It gets a pipe for its warnings. If it had stderr and got stuck, whoever reads that would wait.
+ */
+static pid_t start_recorder(struct record_plan *plan, int gate, int warnings) {
     pid_t pid = fork();
     if (pid != 0) {
         return pid;
     }
-    recorder_detach(
-        (int[]){STDERR_FILENO, plan->recorder.listener, plan->recorder.control, gate, -1});
+    dup2(warnings, STDERR_FILENO);
+    struct listeners listeners = plan->recorder.listeners;
+    recorder_detach((int[]){STDERR_FILENO, listeners.plain, listeners.with_descriptors,
+                            plan->recorder.control, gate, -1});
     struct recorder *recorder = open_recorder_and_gate(plan, gate);
     _exit(recorder && recorder_run(recorder) ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-static int record(struct record_plan *plan, char **command, const char *address, bool quiet) {
+/* Copies what that child writes to stderr. False if it gets stuck, or takes longer than that. */
+static bool relay(pid_t child, int output, double limit_s) {
+    struct proc_progress progress = {0};
+    uint64_t start = ticks_reference_ns();
+    while (!proc_is_stuck(child, &progress) &&
+           (double)(ticks_reference_ns() - start) < limit_s * NS_PER_S) {
+        kill(child, SIGCONT);
+        char bytes[4096];
+        ssize_t length = poll(&(struct pollfd){output, POLLIN, 0}, 1, POLL_MS) > 0
+                             ? read(output, bytes, sizeof bytes)
+                             : -1;
+        if (length == 0) {
+            return true;
+        }
+        if (length > 0) {
+            write_to_stderr(bytes, (size_t)length);
+            progress.at = 0;
+        }
+    }
+    return false;
+}
+
+/* In a child, so that a file server that hangs cannot keep this process from ending. */
+static void print_report(const struct record_plan *plan) {
+    int output[2];
+    pid_t child = pipe(output) == 0 ? fork() : -1;
+    if (child == 0) {
+        supervisor_restore_signals();
+        report_after_run(plan->recorder.directory, plan->recorder.launch.rank, output[1]);
+        _exit(EXIT_SUCCESS);
+    }
+    if (child > 0 && close(output[1]) == 0 && relay(child, output[0], INFINITY)) {
+        waitpid(child, NULL, 0);
+    } else if (child > 0) {
+        kill(child, SIGKILL);
+        warn_user("there is no report, since %s does not answer", plan->recorder.directory);
+    }
+}
+
+static void finish(struct supervised *children, const struct record_plan *plan, bool quiet) {
+    check_recorder(children, false);
+    if (children->recorder && !relay(children->recorder, children->warnings, LONGEST_FINISH_S)) {
+        warn_user(RECORDER_STUCK ". Its report is: laptime report %s", plan->recorder.directory);
+        return;
+    }
+    bool goes_on = false;
+    struct message message;
+    for (int attached; channel_receive(children->control, &message, &attached);) {
+        goes_on |= message.kind == MESSAGE_LEAVE;
+    }
+    check_recorder(children, !goes_on);
+    /* After a failure the job prints its own summary, which is the more complete. */
+    if (!quiet && !children->recorder_failed) {
+        print_report(plan);
+    }
+    if (!quiet && goes_on) {
+        warn_user("the command has left processes running, and the recording goes on with them");
+    }
+}
+
+static int record(struct record_plan *plan, char **command, const char *jobs_words, bool quiet) {
     int gate[2];
     int control[2];
+    int warnings[2];
     struct supervised children = {0};
-    if (pipe2(gate, O_CLOEXEC) != 0 ||
+    witnesses_start(&children.witnesses, jobs_words);
+    if (pipe2(gate, O_CLOEXEC) != 0 || pipe2(warnings, O_CLOEXEC | O_NONBLOCK) != 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) != 0 ||
-        (children.job = start_job(command, gate, plan, address)) < 0) {
+        (children.job = start_job(command, gate, plan)) < 0) {
         warn_user("not recording: %s", strerror(errno));
+        witnesses_dismiss(&children.witnesses);
+        release_claim(plan->recorder.directory);
         become_job(command);
     }
+    supervisor_place_job(&children);
     plan->recorder.job = children.job;
     plan->recorder.control = control[1];
-    if ((children.recorder = start_recorder(plan, gate[1])) < 0) {
+    children.control = control[0];
+    children.warnings = warnings[0];
+    if ((children.recorder = start_recorder(plan, gate[1], warnings[1])) < 0) {
         warn_user("not recording: %s", strerror(errno));
-        children = (struct supervised){.job = children.job, .recorder_failed = true};
+        release_claim(plan->recorder.directory);
+        children.recorder = 0;
+        children.recorder_failed = true;
     }
-    close_descriptors_except((int[]){STDERR_FILENO, control[0], -1});
-
     int status = supervise(&children);
     channel_send(control[0], (struct message){.kind = MESSAGE_STOP, .wait_status = status}, -1);
-    wait_for_recorder(&children);
-    supervisor_restore_signals();
-    /* After a failure the job prints its own summary, which is the more complete. */
-    if (!quiet && !children.recorder_failed) {
-        report_after_run(plan->recorder.directory);
-    }
+    finish(&children, plan, quiet);
     return status;
 }
 
 static int run(const char *const *values, char **words) {
     bool is_python;
+    const char *jobs_words = words[0];
     char **command = job_command("run", words, &is_python);
     check_program(command[0]);
     reserve_standard_descriptors();
-    supervisor_hold_signals();
+    supervisor_hold_signals(true);
     char address[ADDRESS_SIZE];
     channel_new_address(address);
     struct record_plan plan;
-    lap_error error = plan_recording(&plan, values, command, address, false);
+    lap_error error = plan_recording(&plan, values, command, address);
     if (error == LAP_ERROR_RECORDER) {
         warn_user("not recording: %s", buffer_text(&plan.directory));
         become_job(command);
@@ -71,8 +145,8 @@ static int run(const char *const *values, char **words) {
         fail_usage("%s%s", buffer_text(&plan.directory), can_overwrite ? " with --overwrite" : "");
     }
     plan.recorder.job_is_python = is_python;
-    plan.finds_loops = !values[OPTION_NO_AUTO] && environment_flag(AUTO_VARIABLE, true) ? "1" : "0";
-    int status = record(&plan, command, address, values[OPTION_QUIET] != NULL);
+    plan.recorder.finds_loops = !values[OPTION_NO_AUTO] && environment_flag(AUTO_VARIABLE, true);
+    int status = record(&plan, command, jobs_words, values[OPTION_QUIET] != NULL);
     plan_free(&plan);
     return end_like(status);
 }

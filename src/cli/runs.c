@@ -49,6 +49,7 @@ struct selection selection_from(const char *const *values) {
                               .rank = whole_number_option("--rank", values[1], ANY),
                               .pid = whole_number_option("--pid", values[2], ANY),
                               .thread = values[3],
+                              .attempt = whole_number_option("--attempt", values[4], LAST_ATTEMPT),
                               .step = ANY};
 }
 

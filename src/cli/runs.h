@@ -9,11 +9,12 @@
 #include "export/export.h"
 #include "reading/load.h"
 
-/* Four entries of a table of options, whose values selection_from takes. */
+/* Five entries of a table of options, whose values selection_from takes. */
 #define SELECTION_OPTIONS                                                                          \
     {"--loop", NULL, "NAME", "only that loop, by name or a/b path"},                               \
         {"--rank", NULL, "N", "only that rank"}, {"--pid", NULL, "PID", "only that process"},      \
-        {"--thread", NULL, "ID", "only that thread: its id, its name in the kernel, or main"}
+        {"--thread", NULL, "ID", "only that thread: its id, its name in the kernel, or main"},     \
+        {"--attempt", NULL, "N", "that start of a job that was restarted (the last)"}
 
 struct selection selection_from(const char *const *values);
 

@@ -1,28 +1,54 @@
 #include "cli/supervisor.h"
 
-#include <signal.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/channel.h"
-#include "cli/options.h"
+#include "base/proc.h"
+#include "base/ticks.h"
+#include "base/warn.h"
+#include "cli/memory_requests.h"
+#include "recorder/recorder.h"
 
-enum { WITNESS_PATIENCE_NS = 20000000, SIGNAL_EXIT_BASE = 128 };
+/* A signal to this process alone may be the start of a sweep that will reach the job by itself. So
+ * it is held back: for long only if the job has a handler, which would run twice. */
+enum {
+    HANDLED_DELAY_NS = 500 * NS_PER_MS,
+    UNHANDLED_DELAY_NS = 50 * NS_PER_MS,
+    ASK_EVERY_NS = 10 * NS_PER_MS,
+    SIGNAL_EXIT_BASE = 128
+};
 
 static sigset_t held;
 static sigset_t first_mask;
 static struct sigaction first_child_action;
 
-void supervisor_hold_signals(void) {
-    /* Job control stops and continues the whole group, this process with it. */
-    static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
+static struct {
+    bool job_leads_group;
+    int terminal; /* -1 unless there is one, and the job leads a group */
+    int job_stopped_by;
+    bool is_asked_to_stop;
+    ARRAY(struct held_signal {
+        siginfo_t info;
+        uint64_t came_at;
+        uint64_t due;
+    }) queue;
+} own = {.terminal = -1};
+
+static bool is_stop(int signal) {
+    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+void supervisor_hold_signals(bool with_job_control) {
     sigfillset(&held);
-    for (size_t i = 0; i < COUNT_OF(left_alone); i++) {
-        sigdelset(&held, left_alone[i]);
+    for (int signal = 1; signal < SIGRTMIN && !with_job_control; signal++) {
+        if (is_stop(signal) || signal == SIGCONT) {
+            sigdelset(&held, signal);
+        }
     }
     sigprocmask(SIG_BLOCK, &held, &first_mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &first_child_action);
@@ -33,57 +59,122 @@ void supervisor_restore_signals(void) {
     sigprocmask(SIG_SETMASK, &first_mask, NULL);
 }
 
-/* A signal does not say whether it was sent to this process or to its group, where the job got it
- * too and must not get it twice. So an idle member of the group is asked whether it has one. */
-struct witness {
-    pid_t pid;
-    int socket;
-};
-
-static struct witness start_witness(void) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
-        return (struct witness){-1, -1};
-    }
-    pid_t pid = fork();
-    if (pid == 0) {
-        prctl(PR_SET_NAME, "laptime-signals");
-        dup2(ends[1], STDIN_FILENO);
-        for (int descriptor = STDOUT_FILENO; descriptor <= MAX_OF(ends[0], ends[1]); descriptor++) {
-            close(descriptor);
-        }
-        for (int signal; recv(STDIN_FILENO, &signal, sizeof signal, 0) == sizeof signal;) {
-            sigset_t one;
-            sigemptyset(&one);
-            sigaddset(&one, signal);
-            bool has_it =
-                sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = WITNESS_PATIENCE_NS}) > 0;
-            send(STDIN_FILENO, &has_it, sizeof has_it, MSG_NOSIGNAL);
-        }
-        _exit(EXIT_SUCCESS);
-    }
-    close(ends[1]);
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 5},
-               sizeof(struct timeval));
-    return (struct witness){pid, ends[0]};
+/* The job and the rest of a pipeline, such as a pager, share one terminal from two groups. It goes
+ * to the one that last asked for it. */
+static bool move_terminal(pid_t from, pid_t to) {
+    return own.terminal >= 0 && tcgetpgrp(own.terminal) == from && tcsetpgrp(own.terminal, to) == 0;
 }
 
-static bool job_got_it_too(struct witness witness, pid_t job, const siginfo_t *info) {
-    bool has_it;
-    if (witness.socket < 0 ||
-        send(witness.socket, &info->si_signo, sizeof info->si_signo, MSG_NOSIGNAL) < 0 ||
-        recv(witness.socket, &has_it, sizeof has_it, 0) != sizeof has_it) {
-        has_it = info->si_code == SI_KERNEL;
+void supervisor_place_job(struct supervised *children) {
+    own.job_leads_group = getpgrp() == getpid() && setpgid(children->job, children->job) == 0;
+    if (own.job_leads_group) {
+        witnesses_guard_group(&children->witnesses, children->job);
+        own.terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
+        move_terminal(getpgrp(), children->job);
     }
-    if (has_it && info->si_signo < SIGRTMIN) {
+}
+
+static bool job_handles(pid_t job, int signal) {
+    unsigned long long caught = (unsigned long long)proc_status_number(job, "SigCgt:", 16);
+    unsigned long long blocked = (unsigned long long)proc_status_number(job, "SigBlk:", 16);
+    return (caught | blocked) >> (signal - 1) & 1;
+}
+
+static void hold(struct supervised *children, const siginfo_t *info) {
+    int signal = info->si_signo;
+    if (signal == SIGCHLD || (info->si_code <= 0 && info->si_pid == getpid())) {
+        return;
+    }
+    if (is_stop(signal) && signal != SIGTSTP && info->si_code == SI_KERNEL &&
+        move_terminal(children->job, getpgrp())) {
+        kill(0, SIGCONT);
+        witnesses_ask(&children->witnesses, &(siginfo_t){.si_signo = SIGCONT});
+        return;
+    }
+    own.is_asked_to_stop = is_stop(signal) || (own.is_asked_to_stop && signal != SIGCONT);
+    own.job_stopped_by = signal == SIGCONT ? 0 : own.job_stopped_by;
+    uint64_t now = ticks_reference_ns();
+    struct held_signal *added = ARRAY_PUSH(own.queue);
+    if (added) {
+        uint64_t delay = job_handles(children->job, signal) ? HANDLED_DELAY_NS : UNHANDLED_DELAY_NS;
+        *added = (struct held_signal){*info, now, now + delay};
+    } else {
+        kill(children->job, signal);
+    }
+}
+
+static void hold_pending(struct supervised *children, const struct timespec *patience) {
+    siginfo_t info;
+    for (; sigtimedwait(&held, &info, patience) > 0; patience = &(const struct timespec){0}) {
+        hold(children, &info);
+    }
+}
+
+static void deliver(pid_t job, const siginfo_t *info, enum audience audience) {
+    int signal = info->si_signo;
+    if (signal == SIGCONT) {
+        move_terminal(getpgrp(), job);
+    }
+    if (audience == SENT_TO_ALL || (audience == SENT_TO_GROUP && getpgid(job) == getpgrp())) {
+        return;
+    }
+    if (audience == SENT_TO_GROUP && own.job_leads_group) {
+        kill(-job, signal);
+    } else if (info->si_code == SI_QUEUE && info->si_pid != job) {
+        sigqueue(job, signal, info->si_value);
+    } else if (info->si_code > 0 || info->si_pid != job) {
+        kill(job, signal);
+    } else if (getppid() > 1) {
+        kill(getppid(), signal); /* the job meant it for its parent */
+    }
+}
+
+/* In the order in which they came. */
+static void deliver_held(struct supervised *children) {
+    while (own.queue.count > 0) {
+        struct held_signal first = own.queue.items[0];
+        enum audience audience = witnesses_ask(&children->witnesses, &first.info);
+        if (audience == SENT_TO_US && ticks_reference_ns() < first.due) {
+            return;
+        }
+        deliver(children->job, &first.info, audience);
+        own.queue.items[0].info.si_signo = 0;
+        hold_pending(children, &(struct timespec){0});
         /* `timeout` sends to this process and then to the group. Alone, the job would get one. */
-        sigset_t same;
-        sigemptyset(&same);
-        sigaddset(&same, info->si_signo);
-        sigtimedwait(&same, NULL, &(struct timespec){0});
+        bool merges = audience == SENT_TO_GROUP && first.info.si_signo < SIGRTMIN;
+        ARRAY_KEEP(other, own.queue,
+                   other->info.si_signo != 0 &&
+                       !(merges && other->info.si_signo == first.info.si_signo &&
+                         other->came_at < first.came_at + UNHANDLED_DELAY_NS));
     }
-    /* What the job sends to its parent is not sent back. */
-    return (has_it && getpgid(job) == getpgrp()) || (info->si_code <= 0 && info->si_pid == job);
+}
+
+/* A shell sees only this process, so it stops when the job does. */
+static void follow_stop(pid_t job) {
+    int cause = own.job_stopped_by;
+    bool wants_terminal = own.terminal >= 0 && (cause == SIGTTIN || cause == SIGTTOU);
+    if (wants_terminal && (move_terminal(getpgrp(), job) || tcgetpgrp(own.terminal) == job)) {
+        own.job_stopped_by = 0;
+        kill(-job, SIGCONT);
+        return;
+    }
+    bool by_terminal = wants_terminal || (own.terminal >= 0 && tcgetpgrp(own.terminal) == job);
+    if (!cause || own.queue.count > 0 || !(by_terminal || own.is_asked_to_stop)) {
+        return;
+    }
+    own.job_stopped_by = 0;
+    own.is_asked_to_stop = false;
+    int signal = is_stop(cause) ? cause : SIGTSTP;
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    kill(by_terminal ? 0 : getpid(), signal);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    /* With no shell to continue it, the kernel ignores such a stop, as it would have the job's. */
+    if (sigpending(&set) == 0 && !sigismember(&set, SIGCONT) && is_stop(cause)) {
+        kill(own.job_leads_group ? -job : job, SIGCONT);
+    }
 }
 
 static void note_recorder(struct supervised *children, int status) {
@@ -94,44 +185,55 @@ static void note_recorder(struct supervised *children, int status) {
                       : RECORDER_GONE);
         children->has_warned = true;
     }
-    if (!WIFSTOPPED(status)) {
+    if (WIFEXITED(status) || WIFSIGNALED(status)) {
         children->recorder = 0;
-        children->recorder_failed = status != 0; /* if it exited, it has said why */
+        children->recorder_failed = status != 0;
+        char bytes[4096];
+        for (ssize_t length; (length = read(children->warnings, bytes, sizeof bytes)) > 0;) {
+            write_to_stderr(bytes, (size_t)length);
+        }
     }
+}
+
+void check_recorder(struct supervised *children, bool waits_for_end) {
+    int status;
+    if (children->recorder &&
+        waitpid(children->recorder, &status, waits_for_end ? 0 : WNOHANG | WUNTRACED) > 0) {
+        note_recorder(children, status);
+    }
+}
+
+/* Of any child, since the first process of a container inherits its orphans. */
+static bool job_has_ended(struct supervised *children, int *status) {
+    for (pid_t child; (child = waitpid(-1, status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        if (child == children->recorder) {
+            note_recorder(children, *status);
+        } else if (child == children->job && (WIFEXITED(*status) || WIFSIGNALED(*status))) {
+            return true;
+        } else if (child == children->job) {
+            own.job_stopped_by = WIFSTOPPED(*status) ? WSTOPSIG(*status) : 0;
+        }
+    }
+    return false;
 }
 
 int supervise(struct supervised *children) {
-    struct witness witness = start_witness();
+    close_descriptors_except((int[]){STDERR_FILENO, children->control, children->warnings,
+                                     MAX_OF(children->witnesses.outsider, STDERR_FILENO),
+                                     MAX_OF(children->witnesses.member, STDERR_FILENO),
+                                     own.terminal, -1});
     int status = 0;
-    for (siginfo_t info; waitpid(children->job, &status, WNOHANG) == 0;) {
-        if (children->recorder && waitpid(children->recorder, &status, WNOHANG | WUNTRACED) > 0) {
-            note_recorder(children, status);
-        }
-        if (sigwaitinfo(&held, &info) > 0 && info.si_signo != SIGCHLD && info.si_pid != getpid() &&
-            !job_got_it_too(witness, children->job, &info)) {
-            kill(children->job, info.si_signo);
-        }
+    while (!job_has_ended(children, &status)) {
+        serve_memory_requests(children->control);
+        follow_stop(children->job);
+        hold_pending(children,
+                     own.queue.count > 0 ? &(struct timespec){.tv_nsec = ASK_EVERY_NS} : NULL);
+        deliver_held(children);
     }
-    close(witness.socket);
-    if (witness.pid > 0) {
-        kill(witness.pid, SIGCONT);
-        waitpid(witness.pid, NULL, 0);
-    }
+    move_terminal(children->job, getpgrp());
+    witnesses_dismiss(&children->witnesses);
+    free(own.queue.items);
     return status;
-}
-
-void wait_for_recorder(struct supervised *children) {
-    while (children->recorder) {
-        int status;
-        kill(children->recorder, SIGCONT);
-        if (waitpid(children->recorder, &status, WUNTRACED) < 0) {
-            return;
-        }
-        note_recorder(children, status);
-    }
-    /* What came for the job as it ended must not cut the report short. */
-    while (sigtimedwait(&held, NULL, &(struct timespec){0}) > 0) {
-    }
 }
 
 int end_like(int wait_status) {
@@ -139,11 +241,12 @@ int end_like(int wait_status) {
         return WEXITSTATUS(wait_status);
     }
     int cause = WTERMSIG(wait_status);
-    sigset_t none;
-    sigemptyset(&none);
+    sigset_t others;
+    sigfillset(&others);
+    sigdelset(&others, cause);
     prctl(PR_SET_DUMPABLE, 0); /* a core of this process could overwrite the job's */
     (void)signal(cause, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &others, NULL);
     (void)raise(cause);
     return SIGNAL_EXIT_BASE + cause;
 }

@@ -7,7 +7,7 @@
 #ifndef LAPTIME_CONTRACT_AGENT_H
 #define LAPTIME_CONTRACT_AGENT_H
 
-/* It lies in that directory beside liblaptime, with the sitecustomize.py that loads it. */
+/* It lies in that directory beside liblaptime, with the Python files that load it. */
 #define AGENT_DIRECTORY "laptime"
 #define AGENT_FILE "liblaptime-agent.so"
 #define AGENT_JOIN "lap_private_agent_join"
@@ -16,6 +16,12 @@
 #define SAMPLING_VARIABLE "LAPTIME_SAMPLING"
 #define SAMPLING_PLAIN "plain:"
 #define SAMPLING_TIMERS "timers:"
+
+/* For its timers it is at the end of the first variable. The second then ends in that option, or a
+ * program built with AddressSanitizer would refuse to start. */
+#define PRELOAD_VARIABLE "LD_PRELOAD"
+#define SANITIZER_VARIABLE "ASAN_OPTIONS"
+#define SANITIZER_OPTION "verify_asan_link_order=0"
 
 enum { SAMPLING_SIZE = 80 };
 

@@ -20,6 +20,8 @@
 #define GC_NAME "[gc]"
 
 enum {
+    LARGEST_ARENA = 256 << 20,
+    SMALLEST_ARENA = 1000 << 10,
     PATH_LIMIT = 65536,
     DEPTH_LIMIT = 256,
     NAME_LIMIT = 1024,

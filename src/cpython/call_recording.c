@@ -21,10 +21,9 @@ static struct {
 
 static bool hand_over(void) {
     const char *address = getenv(ADDRESS_VARIABLE);
-    struct message message = {
-        .kind = MESSAGE_CALLS, .parent_pid = getppid(), .rank = environment_rank()};
     return address && counter_open(&counter, true) &&
-           channel_tell(address, message, counter.memory.descriptor) >= 0;
+           channel_tell(address, channel_introduction(MESSAGE_CALLS), counter.memory.descriptor) >=
+               0;
 }
 
 static void start(void) {

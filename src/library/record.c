@@ -19,13 +19,15 @@
 #include "contract/agent.h"
 #include "probe/arena.h"
 #include "probe/controls.h"
+#include "probe/link.h"
 #include "probe/process.h"
 
-enum { MOST_OPTIONS = 32, PATIENCE_MS = 10000, POLL_MS = 2 };
+enum { MOST_OPTIONS = 32, PATIENCE_MS = 1000 * LONGEST_FINISH_S, POLL_MS = 2 };
 
 struct recorder_handle {
     char address[ADDRESS_SIZE];
     char sampling[SAMPLING_SIZE];
+    pid_t pid;
     _Atomic pid_t owner; /* the process that started it, until it stops it */
 };
 
@@ -90,9 +92,10 @@ static int spawn(const char *const *arguments, int reply_descriptor) {
     return error;
 }
 
-/* A reply is a lap_error as one digit, the value for SAMPLING_VARIABLE, a space, some text, and a
- * NUL. */
-static lap_error read_reply(int descriptor, char *sampling, struct buffer *reply) {
+/* A reply is a lap_error, the recorder's pid, the value for SAMPLING_VARIABLE and some text, with a
+ * space between each two, and then a NUL. */
+static lap_error read_reply(int descriptor, struct recorder_handle *recorder,
+                            struct buffer *reply) {
     struct buffer raw = {0};
     struct pollfd readable = {descriptor, POLLIN, 0};
     for (bool more = true; more && !memchr(buffer_text(&raw), '\0', raw.length);) {
@@ -102,11 +105,13 @@ static lap_error read_reply(int descriptor, char *sampling, struct buffer *reply
         buffer_add(&raw, bytes, (size_t)MAX_OF(length, 0));
         more = length > 0 || (length < 0 && errno == EINTR);
     }
-    const char *space = raw.length > 1 ? strchr(raw.bytes, ' ') : NULL;
-    lap_error error = space ? (lap_error)(raw.bytes[0] - '0') : LAP_ERROR_RECORDER;
+    char *at;
+    lap_error error = (lap_error)strtol(buffer_text(&raw), &at, 10);
+    recorder->pid = (pid_t)strtol(at, &at, 10);
+    const char *space = *at ? strchr(++at, ' ') : NULL;
+    error = space ? error : LAP_ERROR_RECORDER;
     if (space) {
-        (void)snprintf(sampling, SAMPLING_SIZE, "%.*s", (int)(space - raw.bytes - 1),
-                       raw.bytes + 1);
+        (void)snprintf(recorder->sampling, SAMPLING_SIZE, "%.*s", (int)(space - at), at);
     }
     buffer_add_text(reply, space ? space + 1 : "the recorder did not answer");
     buffer_free(&raw);
@@ -133,7 +138,7 @@ static lap_error launch(struct recorder_handle *recorder, const char *path,
     if (error == 0) {
         error = spawn(arguments, ends[1]);
         close(ends[1]);
-        result = error == 0 ? read_reply(ends[0], recorder->sampling, reply) : result;
+        result = error == 0 ? read_reply(ends[0], recorder, reply) : result;
         close(ends[0]);
     }
     if (error != 0) {
@@ -145,8 +150,13 @@ static lap_error launch(struct recorder_handle *recorder, const char *path,
 
 static void wait_for_end(pid_t recorder) {
     struct proc_status status;
+    struct proc_progress progress = {0};
     for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += POLL_MS) {
         if (!proc_read_status(recorder, &status) || proc_has_ended(&status)) {
+            return;
+        }
+        if (proc_is_stuck(recorder, &progress)) {
+            warn_user(RECORDER_STUCK);
             return;
         }
         if (status.state == 'T') {
@@ -162,13 +172,12 @@ static lap_error stop(struct recorder_handle *recorder, int wait_status, wait_li
     process_stop_recording(true);
     unsetenv(ADDRESS_VARIABLE);
     direct_agent("");
-    pid_t peer = channel_tell(
-        recorder->address, (struct message){.kind = MESSAGE_STOP, .wait_status = wait_status}, -1);
-    if (peer < 0) {
+    struct message message = {.kind = MESSAGE_STOP, .wait_status = wait_status};
+    if (channel_tell(recorder->address, message, -1) < 0) {
         return LAP_ERROR_RECORDER;
     }
     void *state = listener ? listener(NULL) : NULL;
-    wait_for_end(peer);
+    wait_for_end(recorder->pid);
     if (listener) {
         listener(state);
     }
@@ -193,7 +202,7 @@ static void pause_outer(void) {
     process_stop_recording(true);
     int connection = channel_connect(outer.address);
     if (connection >= 0 && channel_send(connection, (struct message){.kind = MESSAGE_LEAVE}, -1)) {
-        while (poll(&(struct pollfd){connection, POLLIN, 0}, 1, PATIENCE_MS) < 0 &&
+        while (poll(&(struct pollfd){connection, POLLIN, 0}, 1, 1000 * STUCK_AFTER_S) < 0 &&
                errno == EINTR) {
         }
     }
@@ -312,7 +321,9 @@ __attribute__((constructor(102))) static void record_if_asked(void) {
     int jobs_errno = errno;
     const char *inherited = secure_getenv(ADDRESS_VARIABLE);
     const char *path = secure_getenv("LAPTIME_RECORD");
-    if (inherited && *inherited && !LOAD(controls.off)) {
+    /* A job that was submitted from within a recorded one may start long after that has ended. */
+    bool is_stale = inherited && path && *path && !link_is_alive(inherited);
+    if (inherited && *inherited && !is_stale && !LOAD(controls.off)) {
         (void)snprintf(outer.address, sizeof outer.address, "%s", inherited);
         const char *sampling = secure_getenv(SAMPLING_VARIABLE);
         (void)snprintf(outer.sampling, sizeof outer.sampling, "%s", sampling ? sampling : "");

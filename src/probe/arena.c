@@ -1,11 +1,13 @@
 #include "probe/arena.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/warn.h"
 
 /* Blocks start on cache lines, so that threads never write to the same one. */
-enum { LARGEST_ARENA = 256 << 20, SMALLEST_ARENA = 4 << 20, BLOCK_ALIGNMENT = 64 };
+enum { BLOCK_ALIGNMENT = 64 };
+enum { ADDRESS_SPACE_SHARE = 128, USABLE_SIZE = 4 << 20 };
 
 struct shared_memory arena_memory;
 
@@ -13,8 +15,21 @@ static uint32_t aligned(size_t size) {
     return (uint32_t)((size + BLOCK_ALIGNMENT - 1) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT);
 }
 
+/* All of it counts against ulimit -v, used or not, and shared memory is a file to ulimit -f. */
+static size_t allowed_size(void) {
+    struct rlimit space = {RLIM_INFINITY, 0};
+    struct rlimit file = {RLIM_INFINITY, 0};
+    getrlimit(RLIMIT_AS, &space);
+    getrlimit(RLIMIT_FSIZE, &file);
+    rlim_t size = MIN_OF(MAX_OF(space.rlim_cur / ADDRESS_SPACE_SHARE, USABLE_SIZE), LARGEST_ARENA);
+    /* Too small a file is of no use, and the arena is then private. */
+    return file.rlim_cur < SMALLEST_ARENA ? size : MIN_OF(size, file.rlim_cur);
+}
+
 bool arena_open(void) {
-    for (size_t size = LARGEST_ARENA; !arena_memory.base && size >= SMALLEST_ARENA; size /= 4) {
+    size_t allowed = allowed_size();
+    for (size_t size = allowed; !arena_memory.base && size >= MIN_OF(allowed, USABLE_SIZE);
+         size /= 4) {
         if (shared_memory_create(&arena_memory, "laptime", size)) {
             struct arena_header *header = arena_header();
             header->magic = ARENA_MAGIC;

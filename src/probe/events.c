@@ -15,9 +15,13 @@ _Static_assert(PATH_SLOTS <= 1 << EVENT_PATH_BITS, "a path must fit in an event"
 static struct arena_ring *create_ring(const struct thread *thread) {
     uint32_t capacity =
         thread->is_main && !LOAD(controls.forked) ? MAIN_RING_EVENTS : OTHER_RING_EVENTS;
+    size_t room = arena_memory.size - sizeof(struct arena_header);
+    while (capacity * sizeof(struct ring_event) > room / (thread->is_main ? 4 : 64)) {
+        capacity /= 2;
+    }
     /* Totals come first: in an arena that is half full, a ring is only its count of losses. */
     size_t size = sizeof(struct arena_ring) + capacity * sizeof(struct ring_event);
-    bool fits = LOAD(arena_header()->used) + size <= arena_memory.size / 2;
+    bool fits = LOAD(arena_header()->used) + size <= arena_memory.size - room / 2;
     struct arena_ring *ring = arena_allocate(fits ? size : sizeof *ring);
     if (ring) {
         ring->capacity = fits ? capacity : 0;

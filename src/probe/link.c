@@ -3,17 +3,16 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/environment.h"
+#include "probe/controls.h"
 
 int link_join(const char *address, int arena_descriptor) {
-    struct message join = {.kind = MESSAGE_JOIN,
-                           .parent_pid = getppid(),
-                           .rank = environment_rank(),
-                           .launcher = environment_launcher()};
-    if (arena_descriptor < 0) {
-        return link_is_alive(address) ? EBADF : ECONNREFUSED;
+    struct message join = channel_introduction(MESSAGE_JOIN);
+    join.is_forked = LOAD(controls.forked);
+    /* Also with nothing to hand over, so that the report can say what it lacks. */
+    if (channel_tell(address, join, arena_descriptor) < 0) {
+        return errno;
     }
-    return channel_tell(address, join, arena_descriptor) < 0 ? errno : 0;
+    return arena_descriptor < 0 ? EBADF : 0;
 }
 
 bool link_is_alive(const char *address) {

@@ -53,8 +53,9 @@ static bool join_recorder(void) {
     STORE(arena_header()->lost_gpu_work, 0);
     restart_view(VIEW_RECORDING);
     int error = link_join(recorder_address, shared_memory_descriptor(&arena_memory));
-    /* A refusal means that the recording is over, which is normal for a child that outlives it. */
-    if (error != 0 && (error != ECONNREFUSED || owns_recorder)) {
+    /* A refusal means that the recording is over, which is normal for a child that outlives it. A
+     * full queue is the recorder's to tell of, once for all children. */
+    if (error != 0 && ((error != ECONNREFUSED && error != EAGAIN) || owns_recorder)) {
         static atomic_bool warned;
         warn_once(&warned, "process %u is not recorded: %s", arena_header()->pid,
                   error == EBADF ? "it cannot share memory" : strerror(error));

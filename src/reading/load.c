@@ -13,6 +13,7 @@
 #include "reading/one_step.h"
 #include "reading/replay.h"
 #include "reading/sample_reading.h"
+#include "recording/files.h"
 
 enum { FINISH_TRIES = 20, FINISH_POLL_MS = 50 };
 
@@ -22,12 +23,42 @@ static bool is_about_to_finish(const struct recording *recording) {
     ARRAY_EACH (stream, recording->streams) {
         struct proc_status job;
         if (stream_is_running(stream) && strcmp(stream->run.host, host) == 0 &&
-            stream->run.job_pid &&
+            stream->run.job_pid && !stream->status.outlives_command &&
             (!proc_read_status((pid_t)stream->run.job_pid, &job) || proc_has_ended(&job))) {
             return true;
         }
     }
     return false;
+}
+
+/* So that one attempt is not taken for the whole story. */
+static void note_other_attempts(struct recording *recording, const char *path,
+                                const struct selection *selection) {
+    struct buffer text = {0};
+    uint32_t count = count_attempts(recording);
+    if (count > 1) {
+        buffer_printf(&text,
+                      "The job was started %u times, and this is attempt %u. --attempt N shows "
+                      "another.",
+                      count,
+                      selection->attempt == LAST_ATTEMPT ? count : (uint32_t)selection->attempt);
+        notices_add(&recording->notices, buffer_text(&text));
+    }
+    int last = 1;
+    do {
+        buffer_truncate(&text, 0);
+        buffer_printf(&text, "%s/" LATER_RUN_NAME, path, last + 1);
+    } while (access(buffer_text(&text), F_OK) == 0 && ++last);
+    if (last > 1) {
+        buffer_truncate(&text, 0);
+        buffer_printf(
+            &text,
+            "%d runs were sent to this directory. The others are within it, up to " LATER_RUN_NAME
+            ".",
+            last, last);
+        notices_add(&recording->notices, buffer_text(&text));
+    }
+    buffer_free(&text);
 }
 
 bool recording_load(struct recording *recording, const char *path,
@@ -43,10 +74,13 @@ bool recording_load(struct recording *recording, const char *path,
         poll(NULL, 0, FINISH_POLL_MS);
     }
     /* Threads are known only from the totals, so every process is replayed. */
-    select_processes(recording, &SELECT_ALL);
+    struct selection all = SELECT_ALL;
+    all.attempt = ANY;
+    select_processes(recording, &all);
     ARRAY_EACH (stream, recording->streams) {
         replay_after_totals(recording, stream);
     }
+    note_other_attempts(recording, path, selection);
     return select_processes(recording, selection);
 }
 
@@ -84,9 +118,13 @@ static bool note_end(struct profile *profile, const struct stream *stream, bool 
         return true;
     }
     struct process_end end = job->record.info.end;
+    if (stream->status.outlives_command && stream_is_running(stream)) {
+        end = (struct process_end){.state = END_RUNNING, .step = NO_STEP};
+    }
     ARRAY_EACH (process, stream->processes) {
         const struct process_info *info = &process->record.info;
-        if (end.step == NO_STEP && end.path.length == 0 && info->role == ROLE_MAIN) {
+        if (end.step == NO_STEP && end.path.length == 0 && info->role == ROLE_MAIN &&
+            process->record.attempt == job->record.attempt) {
             end.step = info->end.step;
             end.path = info->end.path;
         }

@@ -78,13 +78,40 @@ static bool has_selected_thread(const struct recorded_process *process,
     return found;
 }
 
+static uint32_t attempts_of(const struct stream *stream) {
+    uint32_t count = 1;
+    ARRAY_EACH (process, stream->processes) {
+        count = MAX_OF(count, process->record.attempt + 1);
+    }
+    return count;
+}
+
+uint32_t count_attempts(const struct recording *recording) {
+    uint32_t count = 1;
+    ARRAY_EACH (stream, recording->streams) {
+        count = MAX_OF(count, attempts_of(stream));
+    }
+    return count;
+}
+
 bool select_processes(struct recording *recording, const struct selection *selection) {
+    if (selection->attempt > count_attempts(recording)) {
+        buffer_printf(&recording->error, "there is no attempt %" PRId64 "; the last is %u",
+                      selection->attempt, count_attempts(recording));
+        return false;
+    }
     enum { RANK, PID, THREAD, FILTERS };
     struct buffer choices[FILTERS] = {{0}};
     size_t furthest = RANK; /* the filter that no process got past, or FILTERS */
     ARRAY_EACH (stream, recording->streams) {
+        int64_t attempt =
+            selection->attempt == LAST_ATTEMPT ? attempts_of(stream) : selection->attempt;
         ARRAY_EACH (process, stream->processes) {
             const struct process_info *info = &process->record.info;
+            if (attempt != ANY && process->record.attempt + 1 != attempt) {
+                process->is_selected = false;
+                continue;
+            }
             size_t reached = FILTERS;
             if (selection->rank != ANY && info->rank != selection->rank) {
                 reached = RANK;

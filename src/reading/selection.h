@@ -14,6 +14,7 @@ struct selection {
     int64_t pid;
     const char *thread; /* an id, a name or "main" */
     const char *loop;   /* a name or an a/b path */
+    int64_t attempt;    /* from 1; or LAST_ATTEMPT */
     int64_t step;
     int64_t steps_end; /* for a range that starts at `step`; 0 for that one alone */
     /* For samples. */
@@ -21,7 +22,7 @@ struct selection {
     bool needs_gil;
 };
 
-enum { ANY = -1, ALL_ROLES = (1 << ROLE_COUNT) - 1 };
+enum { ANY = -1, LAST_ATTEMPT = 0, ALL_ROLES = (1 << ROLE_COUNT) - 1 };
 #define SELECT_ALL ((struct selection){.rank = ANY, .pid = ANY, .step = ANY})
 
 static inline bool selection_is_whole(const struct selection *selection) {
@@ -38,6 +39,9 @@ struct loop_choice {
     struct buffer path;
     enum role role;
 };
+
+/* How often the job was started within this recording. */
+uint32_t count_attempts(const struct recording *recording);
 
 bool select_processes(struct recording *recording, const struct selection *selection);
 bool thread_is_selected(const struct recorded_process *process, uint32_t thread_id,

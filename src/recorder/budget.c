@@ -2,6 +2,7 @@
 #include "recorder/state.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "base/environment.h"
 #include "recording/totals_codec.h"
@@ -32,7 +33,10 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most) {
 
 static void set_sizes(struct recorder *recorder) {
     uint64_t limit = percent_of_limit(recorder, 100);
-    recorder->segments.segment_size = clamp(limit / SEGMENTS_PER_LIMIT, 1024, 64 << 20);
+    struct rlimit file = {RLIM_INFINITY, 0};
+    getrlimit(RLIMIT_FSIZE, &file);
+    recorder->segments.segment_size =
+        clamp(MIN_OF(limit / SEGMENTS_PER_LIMIT, file.rlim_cur / 4), 1024, 64 << 20);
     recorder->thinning.group_bytes = MAX_OF(limit / GROUPS_PER_LIMIT, 512);
     recorder->chunk_size = clamp(recorder->thinning.group_bytes, 512, 128 << 10);
     recorder->window_count = (uint32_t)clamp(limit / 32768, 16, 1024) & ~1U;

@@ -83,7 +83,8 @@ void write_status(struct recorder *recorder, bool is_final) {
                                    .events_thinned = recorder->thinning.events_thinned,
                                    .missed_processes = recorder->missed_processes,
                                    .is_final = is_final,
-                                   .skipped_samples = recorder->sampling.skipped};
+                                   .skipped_samples = recorder->sampling.skipped,
+                                   .outlives_command = recorder->outlives_command};
     buffer_truncate(&recorder->payload, 0);
     put_status(&recorder->payload, &status);
     write_state(recorder, NULL, CHUNK_STATUS, false);

@@ -80,14 +80,14 @@ void recorder_detach(const int *kept) {
     /* In a session of its own, it outlives a kill of the job's process group. It ends with the job,
      * so it ignores what a scheduler sends to every process, to warn of the end. */
     setsid();
-    static const int ignored[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
-                                  SIGUSR2, SIGPIPE, SIGXFSZ, SIGTTOU};
-    for (size_t i = 0; i < COUNT_OF(ignored); i++) {
-        (void)signal(ignored[i], SIG_IGN);
-    }
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
     prctl(PR_SET_NAME, "laptime-record");
     close_descriptors_except(kept);
     leave_pinned_cores();
     ask_for_short_slices();
-    proc_allow_most_files();
+    proc_raise_limit(RLIMIT_NOFILE);
+    proc_raise_limit(RLIMIT_AS);
+    proc_raise_limit(RLIMIT_CPU);
 }

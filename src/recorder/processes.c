@@ -65,7 +65,9 @@ struct watched *watch_process(struct recorder *recorder, pid_t pid, pid_t parent
     process->started = status.started;
     process->launcher = parent ? parent->launcher : 0;
     process->launch_rank = parent ? parent->launch_rank : NO_RANK;
-    process->pid_descriptor = (int)syscall(SYS_pidfd_open, pid, 0);
+    process->is_left_over = parent && parent->is_left_over;
+    process->record.attempt = recorder->attempts.current;
+    process->pid_descriptor = proc_keep_if_spare((int)syscall(SYS_pidfd_open, pid, 0));
     process->meter.time = process->record.joined_at = recorder_now(recorder);
     process->record.info =
         (struct process_info){.pid = (uint32_t)pid,
@@ -75,11 +77,21 @@ struct watched *watch_process(struct recorder *recorder, pid_t pid, pid_t parent
     return process;
 }
 
+static const char *cause_of_loss(const struct message *join, int descriptor) {
+    if (join->descriptor < 0) {
+        return MISSING_STEPS "they could not share memory. Raise ulimit -f and -n, or see laptime "
+                             "doctor.";
+    }
+    return descriptor < 0 ? MISSING_STEPS RECORDER_WAS_BEHIND
+                          : MISSING_STEPS "the recorder had no room for them. Raise ulimit -v.";
+}
+
 void accept_arena(struct recorder *recorder, pid_t pid, const struct message *join,
                   int descriptor) {
     size_t size = sizeof(struct arena_header);
     struct arena_header *arena = map_shared(descriptor, PROT_READ | PROT_WRITE, &size);
     if (!arena) {
+        write_notice(recorder, cause_of_loss(join, descriptor));
         return;
     }
     struct watched *earlier = find_process(recorder, pid);
@@ -134,6 +146,13 @@ void accept_agent(struct recorder *recorder, pid_t pid, const struct message *me
             note_launch_rank(process, message);
         }
         target_take_memory(target, fcntl(attached, F_DUPFD_CLOEXEC, 0));
+    }
+}
+
+void accept_memory(struct recorder *recorder, pid_t pid, int file) {
+    const struct watched *process = find_process(recorder, pid);
+    if (process && process->sampled.target && target_lacks_memory(process->sampled.target)) {
+        target_take_memory(process->sampled.target, fcntl(file, F_DUPFD_CLOEXEC, 0));
     }
 }
 
@@ -266,6 +285,8 @@ void retire_process(struct recorder *recorder, size_t index) {
                      "Some processes' calls are missing: their Python does not have laptime, "
                      "or was started with -I, -E or -S.");
     }
+    note_leftovers(recorder, process);
+    attempts_note_ended(recorder, process);
     retire_calls(recorder, process);
     if (has_joined(process)) {
         drain_gpu_work(recorder, process);

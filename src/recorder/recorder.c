@@ -1,6 +1,7 @@
 #include "recorder/state.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,12 +10,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/environment.h"
+#include "base/proc.h"
 #include "base/warn.h"
+#include "recorder/run_directory.h"
 
 enum {
     DRAIN_NS = 10 * NS_PER_MS,
     MEASURE_NS = 50 * NS_PER_MS,
     WRITE_NS = 400 * NS_PER_MS,
+    GRACE_NS = 300 * NS_PER_MS, /* for helpers of the job that end just after it */
     MEASURE_REST = 50, /* times as long as measuring took, for jobs with very many threads */
 };
 
@@ -26,6 +31,7 @@ struct session {
     ARRAY(int) connections; /* that have yet to send their message */
     ARRAY(struct pollfd) polled;
     bool is_stopped;
+    uint64_t command_ended_at; /* or 0 */
     bool has_mail;
     uint64_t measure_due;
     uint64_t search_due; /* for children that do not use laptime */
@@ -55,6 +61,7 @@ static void recorder_free(struct recorder *recorder) {
     free((void *)recorder->processes.items);
     free(recorder->slow_of_ended.items);
     free(recorder->unfoldable.items);
+    free(recorder->attempts.ended.items);
     free(recorder->folded.exceptions.items);
     free(recorder);
 }
@@ -75,14 +82,18 @@ struct recorder *recorder_open(const struct recorder_options *options, struct bu
                              .started_unix_ns = (int64_t)real.tv_sec * NS_PER_S + real.tv_nsec,
                              .max_size = options->max_size,
                              .sample_period_ns = options->sampling.period_ns,
-                             .has_native_stacks = options->sampling.native};
+                             .has_native_stacks = options->sampling.native,
+                             .rank_plus_one = (uint32_t)(options->launch.rank + 1),
+                             .restart_count = (uint32_t)options->launch.restart_count};
     gethostname(run.host, sizeof run.host - 1);
-    (void)snprintf(run.job_id, sizeof run.job_id, "%s", options->job_id);
+    (void)snprintf(run.job_id, sizeof run.job_id, "%s", options->launch.id);
     (void)snprintf(run.command, MIN_OF(sizeof run.command, options->max_size / 512), "%s",
                    options->command);
     (void)snprintf(run.calls, sizeof run.calls, "%s", options->calls ? options->calls : "");
     put_run(&recorder->payload, &run);
     segments_open(&recorder->segments, options->directory, run.host, &recorder->payload);
+    release_claim(options->directory);
+    recorder->attempts.restart_count = MAX_OF(environment_restart_count(), 0);
     struct watched *job =
         recorder->segments.error ? NULL : watch_process(recorder, options->job, 0);
     if (!job) {
@@ -105,7 +116,9 @@ static void stop(struct session *session, int wait_status) {
     if (session->recorder->options->only_observes) {
         sample_if_due(session->recorder);
     }
-    session->is_stopped = true;
+    bool is_command = session->control >= 0 && !session->recorder->options->only_observes;
+    session->command_ended_at = is_command ? recorder_now(session->recorder) : 0;
+    session->is_stopped = !is_command;
     ARRAY_EACH (process, session->recorder->processes) {
         if ((*process)->pid == session->recorder->options->job) {
             set_end(*process, MAX_OF(wait_status, 0));
@@ -115,23 +128,35 @@ static void stop(struct session *session, int wait_status) {
     }
 }
 
+static void take_message(struct session *session, const struct message *message, int attached) {
+    struct recorder *recorder = session->recorder;
+    if (message->kind == MESSAGE_JOIN) {
+        accept_arena(recorder, message->sender, message, attached);
+    } else if (message->kind >= MESSAGE_MEMORY) {
+        accept_agent(recorder, message->sender, message, attached);
+    } else if (message->kind == MESSAGE_LEAVE) {
+        part_from_process(recorder, message->sender);
+    } else if (message->kind == MESSAGE_STOP && message->sender == recorder->options->job) {
+        stop(session, message->wait_status);
+    }
+}
+
 /* False if the message has yet to come. */
 static bool serve(struct session *session, int connection) {
     struct message message;
     int attached;
     if (!channel_receive(connection, &message, &attached)) {
-        return errno != EAGAIN;
+        int error = errno;
+        if (error == EPROTO) {
+            write_notice(session->recorder, MISSING_STEPS "they use another version of laptime.");
+        }
+        return error != EAGAIN;
     }
-    pid_t peer = channel_peer(connection);
-    if (peer > 0 && message.kind == MESSAGE_JOIN && attached >= 0) {
-        accept_arena(session->recorder, peer, &message, attached);
-    } else if (peer > 0 && message.kind >= MESSAGE_MEMORY) {
-        accept_agent(session->recorder, peer, &message, attached);
-    } else if (peer > 0 && message.kind == MESSAGE_LEAVE) {
-        part_from_process(session->recorder, peer);
-    } else if (message.kind == MESSAGE_STOP &&
-               (connection == session->control || peer == session->recorder->options->job)) {
-        stop(session, message.wait_status);
+    if (message.sender > 0 && attached < 0 && message.descriptor > 0) {
+        attached = open_shared(message.sender, message.descriptor);
+    }
+    if (message.sender > 0) {
+        take_message(session, &message, attached);
     }
     if (attached >= 0) {
         close(attached);
@@ -139,11 +164,45 @@ static bool serve(struct session *session, int connection) {
     return true;
 }
 
-static void serve_all(struct session *session) {
-    if (session->control >= 0 && serve(session, session->control)) {
+static void serve_control(struct session *session) {
+    struct message message;
+    int attached;
+    while (channel_receive(session->control, &message, &attached)) {
+        if (message.kind == MESSAGE_STOP) {
+            stop(session, message.wait_status);
+            session->control = -1;
+            return;
+        }
+        if (attached >= 0) {
+            accept_memory(session->recorder, message.subject, attached);
+            close(attached);
+        }
+    }
+    if (errno != EAGAIN) {
         session->control = -1;
         session->is_stopped |= session->recorder->options->only_observes;
     }
+}
+
+static void serve_or_keep(struct session *session, int connection) {
+    enum { BRIEF_WAIT_MS = 100 };
+    if (serve(session, connection)) {
+        close(connection);
+        return;
+    }
+    int kept = proc_keep_if_spare(dup(connection));
+    int *slot = kept >= 0 ? ARRAY_PUSH(session->connections) : NULL;
+    if (slot) {
+        *slot = kept;
+    } else {
+        poll(&(struct pollfd){connection, POLLIN, 0}, 1, BRIEF_WAIT_MS);
+        serve(session, connection);
+        close(kept);
+    }
+    close(connection);
+}
+
+static void serve_all(struct session *session) {
     size_t waiting = 0;
     ARRAY_EACH (connection, session->connections) {
         if (serve(session, *connection)) {
@@ -153,15 +212,23 @@ static void serve_all(struct session *session) {
         }
     }
     session->connections.count = waiting;
-    int listener = session->recorder->options->listener;
-    for (int connection; (connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        bool waits = channel_peer(connection) > 0 && !serve(session, connection);
-        int *slot = waits ? ARRAY_PUSH(session->connections) : NULL;
-        if (slot) {
-            *slot = connection;
-        } else {
-            close(connection);
+    struct listeners listeners = session->recorder->options->listeners;
+    /* A process joins before it leaves, so the queue of those that join is emptied first. */
+    size_t count = 0;
+    for (int plain = 0; plain >= 0; count++) {
+        plain = channel_accept(listeners.plain);
+        for (int connection; (connection = channel_accept(listeners.with_descriptors)) >= 0;) {
+            serve_or_keep(session, connection);
         }
+        if (plain >= 0) {
+            serve_or_keep(session, plain);
+        }
+    }
+    if (count > CHANNEL_BACKLOG) {
+        write_notice(session->recorder, MISSING_STEPS RECORDER_WAS_BEHIND);
+    }
+    if (session->control >= 0) {
+        serve_control(session);
     }
 }
 
@@ -179,7 +246,8 @@ static void wait_for_news(struct session *session, uint64_t ns) {
         poll_for(session, (*process)->has_ended ? -1 : (*process)->pid_descriptor);
     }
     size_t process_count = session->polled.count;
-    poll_for(session, recorder->options->listener);
+    poll_for(session, recorder->options->listeners.plain);
+    poll_for(session, recorder->options->listeners.with_descriptors);
     poll_for(session, session->control);
     ARRAY_EACH (connection, session->connections) {
         poll_for(session, *connection);
@@ -245,17 +313,42 @@ static uint64_t work(struct session *session) {
     return keep_budget(recorder) ? 0 : pause_for(session, fullest);
 }
 
+/* Neither the verb that started it nor whoever reads its stderr may wait for a job that goes on. */
+static void outlive_command(struct recorder *recorder) {
+    recorder->outlives_command = true;
+    write_news(recorder);
+    channel_send(recorder->options->control, (struct message){.kind = MESSAGE_LEAVE}, -1);
+    int nowhere = open("/dev/null", O_WRONLY);
+    dup2(nowhere, STDERR_FILENO);
+    close(nowhere);
+}
+
+static bool is_over(struct session *session) {
+    struct recorder *recorder = session->recorder;
+    if (session->is_stopped || recorder->segments.error) {
+        return true;
+    }
+    if (!session->command_ended_at) {
+        return recorder->processes.items[0]->has_ended &&
+               (session->control < 0 || recorder->options->only_observes);
+    }
+    if (!job_goes_on(recorder)) {
+        return true;
+    }
+    if (!recorder->outlives_command &&
+        recorder_now(recorder) > session->command_ended_at + GRACE_NS) {
+        outlive_command(recorder);
+    }
+    return false;
+}
+
 bool recorder_run(struct recorder *recorder) {
     struct session session = {.recorder = recorder,
                               .control = recorder->options->control,
                               .has_mail = true,
                               .write_due = WRITE_NS / 4};
-    const struct watched *job = recorder->processes.items[0];
-    while (!session.is_stopped &&
-           !(job->has_ended && (session.control < 0 || recorder->options->only_observes)) &&
-           !recorder->segments.error) {
-        uint64_t pause = work(&session);
-        wait_for_news(&session, session.is_stopped ? 0 : pause);
+    for (uint64_t pause = work(&session); !is_over(&session); pause = work(&session)) {
+        wait_for_news(&session, pause);
     }
     serve_all(&session);
     segments_check(&recorder->segments);

@@ -11,11 +11,14 @@
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "base/channel.h"
+#include "recorder/launch.h"
 #include "sampler/sampler.h"
 
 struct recorder_options {
     const char *directory;
-    const char *job_id;
+    const char *address;
+    struct launch launch;
     const char *command;
     uint64_t max_size;
     pid_t job;
@@ -26,16 +29,18 @@ struct recorder_options {
     /* For a look from outside: it takes no events, and ends when `control` closes. */
     bool only_observes;
     bool skips_children;
-    int listener;
-    /* Where `laptime run` sends the job's exit status, or -1. With it, the recorder prints its own
-     * warning; without, it leaves that to the job. */
+    bool finds_loops;
+    struct listeners listeners;
+    /* To the verb that started it, which sends the job's exit status; or -1. With it, the recorder
+     * prints its own warning; without, it leaves that to the job. */
     int control;
 };
 
 /* Creates the first segment. NULL if that fails, with the cause in `error`. */
 struct recorder *recorder_open(const struct recorder_options *options, struct buffer *error);
 
-/* Until the job ends or stops the recording. False if the recording failed. */
+/* Until the job ends or stops the recording. If the job outlives the command, it says so through
+ * `control`, and closes stderr. False if the recording failed. */
 bool recorder_run(struct recorder *recorder);
 
 /* Leaves the job's session, pipes and cores, keeping only the descriptors listed up to a -1. */

@@ -8,6 +8,8 @@ enum { DEEPEST_ANCESTRY = 64 };
 
 void note_launch_rank(struct watched *process, const struct message *message) {
     process->launcher = message->launcher;
+    process->restart_count = message->restart_count;
+    process->is_forked = message->is_forked;
     process->launch_rank = process->record.info.rank = MAX_OF(message->rank, NO_RANK);
 }
 
@@ -58,15 +60,31 @@ static bool has_own_rank(const struct watched *process, const struct watched *ow
            process->launch_rank != announced_rank(owner);
 }
 
-void assign_role(const struct recorder *recorder, struct watched *process, bool is_joining) {
+/* As under nohup or srun. Beside a job that is at work, one with no rank is a daemon's child. */
+static bool orphan_is_main(const struct recorder *recorder, const struct watched *process) {
+    bool is_beside_job = false;
+    ARRAY_EACH (other, recorder->processes) {
+        is_beside_job |= *other != process && (*other)->arena && !(*other)->has_ended &&
+                         (*other)->record.info.role == ROLE_MAIN;
+    }
+    bool has_rank = process->launch_rank != NO_RANK && process->launch_rank != environment_rank();
+    return !process->is_forked && !process->is_left_over &&
+           (has_rank || !is_beside_job || recorder->processes.items[0]->has_ended);
+}
+
+void assign_role(struct recorder *recorder, struct watched *process, bool is_joining) {
     struct process_info *info = &process->record.info;
     bool is_orphan = false;
     const struct watched *owner =
         process->id == JOB_ID ? NULL : owner_of(recorder, process, is_joining, &is_orphan);
-    bool is_worker = is_orphan || (owner && !has_own_rank(process, owner));
+    bool is_worker =
+        is_orphan ? !orphan_is_main(recorder, process) : owner && !has_own_rank(process, owner);
     info->role = is_worker ? ROLE_WORKER : ROLE_MAIN;
     if (is_worker && owner) {
         int announced = announced_rank(owner);
         info->rank = announced == NO_RANK ? owner->record.info.rank : announced;
+    }
+    if (!is_worker) {
+        attempts_note_main(recorder, process);
     }
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -10,25 +11,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/environment.h"
+#include "base/ticks.h"
 #include "recording/files.h"
 
-enum { LONGEST_NAME_PART = 100, MOST_NUMBERED = 100000 };
+enum { LONGEST_NAME_PART = 100, MOST_NUMBERED = 100000, CLAIM_PATIENCE_MS = 5000, POLL_MS = 5 };
 
-static const char *variable(const char *name, const char *fallback) {
-    const char *value = getenv(name);
-    return value && *value ? value : fallback;
-}
+/* A run that nobody has written to for this long is over, whatever ranks it lacks. */
+enum { FRESH_S = 300 };
 
-void add_job_id_from_environment(struct buffer *out) {
-    if (variable("SLURM_JOB_ID", NULL)) {
-        buffer_printf(out, "%s.%s.%s", variable("SLURM_JOB_ID", ""),
-                      variable("SLURM_STEP_ID", "batch"), variable("SLURM_RESTART_COUNT", "0"));
-    } else if (variable("TORCHELASTIC_RUN_ID", NULL)) {
-        /* Its id alone is often the word "none". */
-        buffer_printf(out, "%s-%s-%s", variable("TORCHELASTIC_RUN_ID", ""),
-                      variable("MASTER_ADDR", ""), variable("MASTER_PORT", ""));
-    }
-}
+#define CLAIM_NAME ".claim"
 
 static void add_safe_name(struct buffer *out, const char *text, size_t length) {
     for (size_t i = 0; i < MIN_OF(length, LONGEST_NAME_PART); i++) {
@@ -50,7 +42,7 @@ static void add_default_path(struct buffer *out, const struct directory_request 
     struct tm parts;
     (void)strftime(moment, sizeof moment, "%Y%m%d-%H%M%S",
                    localtime_r(&(time_t){time(NULL)}, &parts));
-    const char *label = *request->job_id ? request->job_id : moment;
+    const char *label = *request->launch->id ? request->launch->id : moment;
     buffer_add_text(out, "-");
     add_safe_name(out, label, strlen(label));
     buffer_printf(out, number > 1 ? "-%d.lap" : ".lap", number);
@@ -68,38 +60,52 @@ static bool make_directories(struct buffer *path) {
     return mkdir(buffer_text(path), 0777) == 0;
 }
 
-static bool is_of_job(const struct stream *stream, const char *job_id) {
-    return strncmp(stream->run.job_id, job_id, JOB_ID_SIZE - 1) == 0;
+static bool is_of_launch(const struct stream *stream, const struct launch *launch) {
+    return launch->has_peers && strcmp(stream->run.job_id, launch->id) == 0 &&
+           stream->run.restart_count == (uint32_t)launch->restart_count;
 }
 
-static const char IS_A_FILE[] = "is a file";
+/* A lock may not be seen from another host. */
+static bool may_be_running(const struct stream *stream, bool is_fresh) {
+    char host[HOST_NAME_SIZE] = {0};
+    gethostname(host, sizeof host - 1);
+    return !stream->status.is_final &&
+           (stream->is_locked || (is_fresh && strcmp(stream->run.host, host) != 0));
+}
 
-/* NULL if this recorder may write there. */
-static const char *objection_to(const char *path, const char *job_id) {
+enum occupant { NOBODY, PEERS, FINISHED_RUN, OTHER_JOB, A_FILE };
+
+static enum occupant occupant_of(const char *path, const struct launch *launch) {
     struct dirent **entries;
     int count = list_segments(path, &entries);
     bool is_file = count < 0 && errno == ENOTDIR;
     free_listing(entries, count);
     if (count <= 0) {
-        return is_file ? IS_A_FILE : NULL;
+        return is_file ? A_FILE : NOBODY;
     }
     struct recording recording = {0};
-    bool is_same_job = recording_open(&recording, path) && *job_id;
-    bool is_finished = recording.streams.count > 0;
+    bool is_ours = recording_open(&recording, path);
+    bool is_running = false;
+    bool is_fresh = false;
     ARRAY_EACH (stream, recording.streams) {
-        is_same_job &= is_of_job(stream, job_id);
-        is_finished &= stream->status.is_final;
+        int64_t written_s = MAX_OF(stream->status.unix_ns, stream->run.started_unix_ns) / NS_PER_S;
+        is_fresh |= time(NULL) - written_s < FRESH_S;
+        is_running |= may_be_running(stream, time(NULL) - written_s < FRESH_S);
+        /* A rank that is there already makes this another launch, whatever its id. */
+        is_ours &= is_of_launch(stream, launch) &&
+                   (launch->rank == NO_RANK || stream->run.rank_plus_one != launch->rank + 1U);
     }
     recording_close(&recording);
-    if (is_finished) {
-        return "holds a finished run";
+    /* A quick rank may have ended before a slow one begins. */
+    if (is_ours && (is_running || (is_fresh && launch->rank != NO_RANK))) {
+        return PEERS;
     }
-    return is_same_job ? NULL : "holds another job's run";
+    return is_running ? OTHER_JOB : FINISHED_RUN;
 }
 
 /* Another recorder of this job may have cleared the directory first, and begun to write. */
-static bool is_of_peer(const char *segment, const char *job_id) {
-    int file = *job_id ? open(segment, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+static bool is_of_peer(const char *segment, const struct launch *launch) {
+    int file = launch ? open(segment, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (file < 0) {
         return false;
     }
@@ -107,13 +113,13 @@ static bool is_of_peer(const char *segment, const char *job_id) {
     close(file);
     struct recording recording = {0};
     bool is_peers = is_locked && recording_open(&recording, segment) &&
-                    is_of_job(recording.streams.items, job_id);
+                    is_of_launch(recording.streams.items, launch);
     recording_close(&recording);
     return is_peers;
 }
 
 /* Only segments: whatever else is there is the user's. */
-void remove_segments(const char *path, const char *job_id) {
+void remove_segments(const char *path, const struct launch *launch) {
     struct dirent **entries;
     int count = list_segments(path, &entries);
     struct buffer name = {0};
@@ -123,7 +129,7 @@ void remove_segments(const char *path, const char *job_id) {
         buffer_printf(&name, "%s/%s", path, entries[i]->d_name);
         /* A recorder locks only its last segment, which speaks for the others. */
         is_spared = (is_spared && same_recorder(entries[i]->d_name, entries[i + 1]->d_name)) ||
-                    is_of_peer(buffer_text(&name), job_id);
+                    is_of_peer(buffer_text(&name), launch);
         if (!is_spared) {
             unlink(buffer_text(&name));
         }
@@ -132,35 +138,79 @@ void remove_segments(const char *path, const char *job_id) {
     free_listing(entries, count);
 }
 
+static bool holds_claim;
+
+/* Making a directory is atomic on any file system. Where it fails for another reason, so will the
+ * recording, and that says why. */
+static bool try_claim(const char *directory) {
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/" CLAIM_NAME, directory);
+    holds_claim = mkdir(buffer_text(&path), 0777) == 0 || errno != EEXIST;
+    buffer_free(&path);
+    return holds_claim;
+}
+
+void release_claim(const char *directory) {
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/" CLAIM_NAME, directory);
+    if (holds_claim) {
+        rmdir(buffer_text(&path));
+    }
+    holds_claim = false;
+    buffer_free(&path);
+}
+
+static bool may_replace(enum occupant occupant, const struct directory_request *request) {
+    /* Each job of a sweep may have been told to overwrite the same directory. */
+    return request->overwrite && (request->path || request->launch->is_given) &&
+           (occupant == FINISHED_RUN || (occupant == OTHER_JOB && !request->launch->is_managed));
+}
+
+/* Of jobs that come at the same moment, one is the first, and the others then see its segment. */
+static enum occupant enter(const char *path, const struct directory_request *request,
+                           bool is_first_choice) {
+    for (int waited = 0;; waited += POLL_MS) {
+        enum occupant occupant = occupant_of(path, request->launch);
+        bool replaces = is_first_choice && may_replace(occupant, request);
+        if (occupant != NOBODY && !replaces) {
+            release_claim(path);
+            return occupant;
+        }
+        if (holds_claim) {
+            remove_segments(path, request->launch);
+            return NOBODY;
+        }
+        if (!try_claim(path)) {
+            holds_claim = waited >= CLAIM_PATIENCE_MS; /* its maker has died */
+            poll(NULL, 0, POLL_MS);
+        }
+    }
+}
+
 lap_error claim_directory(const struct directory_request *request, struct buffer *result) {
     for (int number = 1;; number++) {
         buffer_truncate(result, 0);
-        if (request->path) {
-            buffer_add_text(result, request->path);
-        } else {
+        if (!request->path) {
             add_default_path(result, request, number);
+        } else {
+            buffer_printf(result, number > 1 ? "%s/" LATER_RUN_NAME : "%s", request->path, number);
         }
-        if (make_directories(result)) {
-            return LAP_OK;
-        }
-        if (errno != EEXIST || number == MOST_NUMBERED) {
+        if (!make_directories(result) && (errno != EEXIST || number == MOST_NUMBERED)) {
             buffer_printf(result, " could not be made: %s", strerror(errno));
             return LAP_ERROR_RECORDER;
         }
-        if (!request->path && !*request->job_id) {
-            continue;
+        enum occupant occupant = enter(buffer_text(result), request, number == 1);
+        if (occupant == NOBODY || occupant == PEERS) {
+            return LAP_OK;
         }
-        const char *objection = objection_to(buffer_text(result), request->job_id);
-        bool is_file = objection == IS_A_FILE;
-        if (objection && request->overwrite && !is_file) {
-            remove_segments(buffer_text(result), request->job_id);
-        } else if (objection && !request->path && request->may_number) {
-            continue;
-        } else if (objection) {
-            buffer_printf(result, " %s. Choose another directory%s", objection,
-                          is_file ? "" : ", or overwrite it");
+        if (request->path && occupant == A_FILE) {
+            buffer_add_text(result, " is a file. Choose another directory");
+            return request->launch->is_managed ? LAP_ERROR_RECORDER : LAP_ERROR_EXISTS;
+        }
+        if (request->path && !request->launch->is_managed) {
+            buffer_printf(result, " holds %s. Choose another directory, or overwrite it",
+                          occupant == FINISHED_RUN ? "a finished run" : "another job's run");
             return LAP_ERROR_EXISTS;
         }
-        return LAP_OK;
     }
 }

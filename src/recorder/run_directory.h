@@ -8,24 +8,25 @@
 
 #include "base/buffer.h"
 #include "laptime.h"
+#include "recorder/launch.h"
 
 #define RUNS_DIRECTORY "laptime-runs"
 
 struct directory_request {
     const char *path; /* or NULL, for one named after the program */
     const char *program;
-    const char *job_id;
+    const struct launch *launch;
     bool overwrite;
-    bool may_number; /* a default name that is taken, even if it has a job id */
 };
 
-/* Appends the id that SLURM or torchrun gives the job, if any. */
-void add_job_id_from_environment(struct buffer *out);
-
-/* `result` gets the directory's path, or the cause of the failure. */
+/* `result` gets the directory's path, or the cause of the failure. Where `path` holds another run
+ * and the launch is managed, that is a new directory within it. */
 lap_error claim_directory(const struct directory_request *request, struct buffer *result);
 
-/* But for those of a recorder of that job that is alive. The id may be empty. */
-void remove_segments(const char *directory, const char *job_id);
+/* Once its first segment is there, which then tells other recorders whose it is. */
+void release_claim(const char *directory);
+
+/* But for those of live recorders of that launch, which may be NULL. */
+void remove_segments(const char *directory, const struct launch *launch);
 
 #endif

@@ -1,4 +1,5 @@
 /* When to sample, and what the recorder adds to a sample: its process, section and step. */
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/proc.h"
@@ -9,12 +10,22 @@ enum { LONGEST_WEIGHT_NS = 100 * NS_PER_MS, COMMAND_SHOWN = 256 };
 
 static void note_notice(void *recorder, const char *text) { write_notice(recorder, text); }
 
+/* Yama lets an ancestor open what the recorder cannot. The signal wakes that process. */
+static void ask_for_memory(void *context, pid_t pid) {
+    const struct recorder *recorder = context;
+    struct message request = {.kind = MESSAGE_MEMORY, .subject = pid};
+    if (recorder->options->control >= 0 && channel_send(recorder->options->control, request, -1)) {
+        kill(getppid(), SIGCHLD);
+    }
+}
+
 void sampling_start(struct recorder *recorder) {
     struct sampler_options options = recorder->options->sampling;
     recorder->sampling.context.unit_ns = 1000;
     stacks_add_mark(&recorder->sampling.stacks, MARK_OTHER);
     options.stacks = &recorder->sampling.stacks;
     options.notice = note_notice;
+    options.ask_for_memory = ask_for_memory;
     options.context = recorder;
     recorder->sampling.sampler = options.period_ns ? sampler_create(&options) : NULL;
     recorder->sampling.due = recorder->sampling.sampler ? options.period_ns / 2 : UINT64_MAX;

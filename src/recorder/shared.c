@@ -8,7 +8,8 @@
 
 #include "recorder/state.h"
 
-#define ARENA_LINK "/memfd:laptime (deleted)"
+#define SHARED_LINK "/memfd:laptime"
+#define ARENA_LINK SHARED_LINK " (deleted)"
 
 enum { LARGEST_SHARED = 1 << 30 };
 
@@ -25,17 +26,24 @@ void *map_shared(int descriptor, int protection, size_t *size) {
     return shared == MAP_FAILED ? NULL : shared;
 }
 
+static int open_if_named(pid_t pid, int number, int mode, const char *start_of_link) {
+    char path[48];
+    char link[48] = {0};
+    (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, number);
+    bool is_ours = readlink(path, link, sizeof link - 1) > 0 && starts_with(link, start_of_link);
+    return is_ours ? open(path, mode | O_CLOEXEC | O_NONBLOCK) : -1;
+}
+
+int open_shared(pid_t pid, int number) { return open_if_named(pid, number, O_RDWR, SHARED_LINK); }
+
 void observe_arena(struct watched *process) {
-    char text[32];
-    (void)snprintf(text, sizeof text, "/proc/%d/fd", process->pid);
-    DIR *directory = opendir(text);
-    int listing = directory ? dirfd(directory) : -1;
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd", process->pid);
+    DIR *directory = opendir(path);
     for (const struct dirent *entry;
-         listing >= 0 && !process->arena && (entry = readdir(directory));) {
-        ssize_t length = readlinkat(listing, entry->d_name, text, sizeof text);
-        int file = length == strlen(ARENA_LINK) && memcmp(text, ARENA_LINK, (size_t)length) == 0
-                       ? openat(listing, entry->d_name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-                       : -1;
+         directory && !process->arena && (entry = readdir(directory));) {
+        int number = (int)strtol(entry->d_name, NULL, 10);
+        int file = open_if_named(process->pid, number, O_RDONLY, ARENA_LINK);
         if (file >= 0) {
             process->arena_size = sizeof(struct arena_header);
             process->arena = map_shared(file, PROT_READ, &process->arena_size);

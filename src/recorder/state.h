@@ -17,6 +17,9 @@
 #include "recorder/windows.h"
 #include "recording/gpu_codec.h"
 
+#define MISSING_STEPS "The steps and sections of some processes are missing: "
+#define RECORDER_WAS_BEHIND "they came and went while the recorder was held up."
+
 enum { JOB_ID = 1 };
 
 struct watched_lane {
@@ -55,6 +58,10 @@ struct watched {
     bool is_replaced; /* by another program, through exec */
     int launcher;     /* of the rank in its environment, which is the next */
     int launch_rank;
+    int restart_count;
+    bool is_forked;
+    bool is_left_over;    /* by a job that has ended, as its daemons and workers are */
+    uint64_t attempt_key; /* of a main process: its command and rank */
     struct process_record record;
     struct meter meter;
     struct sampled_process sampled;
@@ -83,6 +90,12 @@ struct watched {
 
 typedef ARRAY(struct group_range) group_ranges;
 
+struct attempts {
+    uint32_t current;
+    int restart_count;
+    ARRAY(uint64_t) ended; /* the keys whose return would begin another */
+};
+
 struct recorder {
     const struct recorder_options *options;
     uint64_t start_ticks;
@@ -109,6 +122,8 @@ struct recorder {
     ARRAY(struct watched *) processes; /* by rising id */
     uint32_t next_id;
     uint64_t missed_processes;
+    struct attempts attempts;
+    bool outlives_command;
 
     uint32_t sharers;    /* of the size limit */
     uint32_t counted_at; /* the segment at which they were counted */
@@ -177,6 +192,8 @@ void write_calls(struct recorder *recorder, bool is_final);
 
 /* shared.c. *size is the least that will do, and becomes the real one. NULL if it is unfit. */
 void *map_shared(int descriptor, int protection, size_t *size);
+/* One of laptime's own areas, by its number in that process. -1 if it is none, or is gone. */
+int open_shared(pid_t pid, int number);
 void observe_arena(struct watched *process);
 
 /* checkpoint.c: the chunks that hold state. `process` is NULL for one about the whole run. */
@@ -194,6 +211,7 @@ struct watched *find_process(const struct recorder *recorder, pid_t pid);
 struct watched *live_process(const struct recorder *recorder, uint32_t id);
 void accept_agent(struct recorder *recorder, pid_t pid, const struct message *message,
                   int attached);
+void accept_memory(struct recorder *recorder, pid_t pid, int file);
 void note_earlier_children(struct recorder *recorder);
 void part_from_process(struct recorder *recorder, pid_t pid);
 void accept_arena(struct recorder *recorder, pid_t pid, const struct message *join, int arena);
@@ -205,7 +223,15 @@ void retire_process(struct recorder *recorder, size_t index);
 /* roles.c: which rank a process belongs to, and whether it is a main one. */
 void note_launch_rank(struct watched *process, const struct message *message);
 void follow_announced_rank(struct watched *process);
-void assign_role(const struct recorder *recorder, struct watched *process, bool is_joining);
+void assign_role(struct recorder *recorder, struct watched *process, bool is_joining);
+
+/* attempts.c */
+void attempts_note_main(struct recorder *recorder, struct watched *process);
+void attempts_note_ended(struct recorder *recorder, const struct watched *process);
+
+/* successors.c */
+void note_leftovers(struct recorder *recorder, const struct watched *ended);
+bool job_goes_on(struct recorder *recorder);
 
 /* budget.c: staying within the size limit. keep_budget is true while it has more to do. */
 void budget_init(struct recorder *recorder);

@@ -58,7 +58,7 @@ static int open_segment(const char *path) {
     int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
     int file = open(path, flags);
     if (file < 0 && errno == EMFILE) {
-        proc_allow_most_files();
+        proc_raise_limit(RLIMIT_NOFILE);
         file = open(path, flags);
     }
     return file;

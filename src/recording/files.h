@@ -10,6 +10,9 @@
 
 #include "recording/recording.h"
 
+/* Where a job goes whose directory was taken, within that. They are numbered from 2. */
+#define LATER_RUN_NAME "run-%d.lap"
+
 /* A segment is named <recorder>-<number>.seg. */
 enum { SEGMENT_NUMBER_DIGITS = 8 };
 

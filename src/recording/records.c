@@ -24,6 +24,8 @@ void put_run(struct buffer *out, const struct run_record *run) {
     put_varint(out, run->has_native_stacks);
     put_text(out, run->calls);
     put_text(out, run->origin);
+    put_varint(out, run->rank_plus_one);
+    put_varint(out, run->restart_count);
 }
 
 /* Its writer may have been a release that hid fewer secrets, or none. */
@@ -49,6 +51,8 @@ void get_run(struct cursor *cursor, struct run_record *run) {
         get_text(cursor, run->calls, sizeof run->calls);
         get_text(cursor, run->origin, sizeof run->origin);
     }
+    run->rank_plus_one = (uint32_t)get_optional(cursor);
+    run->restart_count = (uint32_t)get_optional(cursor);
 }
 
 void put_status(struct buffer *out, const struct status_record *status) {
@@ -59,6 +63,7 @@ void put_status(struct buffer *out, const struct status_record *status) {
     put_varint(out, status->missed_processes);
     put_varint(out, status->is_final);
     put_varint(out, status->skipped_samples);
+    put_varint(out, status->outlives_command);
 }
 
 void get_status(struct cursor *cursor, struct status_record *status) {
@@ -69,6 +74,7 @@ void get_status(struct cursor *cursor, struct status_record *status) {
     status->missed_processes = get_varint(cursor);
     status->is_final = get_at_most(cursor, 1);
     status->skipped_samples = get_optional(cursor);
+    status->outlives_command = get_optional(cursor) != 0;
 }
 
 static void put_end(struct buffer *out, const struct process_end *end) {
@@ -145,6 +151,7 @@ void put_process(struct buffer *out, const struct process_record *process) {
     put_varint(out, process->info.world_size);
     put_varint(out, process->gpu_use);
     put_varint(out, process->lost_gpu_work);
+    put_varint(out, process->attempt);
 }
 
 void get_process(struct cursor *cursor, struct process_record *process) {
@@ -171,6 +178,7 @@ void get_process(struct cursor *cursor, struct process_record *process) {
     process->info.world_size = (uint32_t)get_optional(cursor);
     process->gpu_use = (uint32_t)get_optional(cursor);
     process->lost_gpu_work = get_optional(cursor);
+    process->attempt = (uint32_t)get_optional(cursor) & INT32_MAX;
 }
 
 void put_usage_sample(struct buffer *out, const struct usage_sample *sample) {

@@ -26,6 +26,8 @@ struct run_record {
     bool has_native_stacks;
     char calls[SHORT_TEXT_SIZE];  /* as in CALLS_VARIABLE; empty if none were to be counted */
     char origin[SHORT_TEXT_SIZE]; /* the format that it was imported from, or empty */
+    uint32_t rank_plus_one;       /* of its recorder in a launch of several, or 0 */
+    uint32_t restart_count;
 };
 
 struct status_record {
@@ -36,6 +38,7 @@ struct status_record {
     uint64_t missed_processes; /* children with laptime that were there before the recorder */
     bool is_final;
     uint64_t skipped_samples; /* while the recorder was held up */
+    bool outlives_command;    /* which has ended, while the job goes on */
 };
 
 struct process_record {
@@ -46,6 +49,7 @@ struct process_record {
     bool is_sampled;
     uint32_t gpu_use;
     uint64_t lost_gpu_work;
+    uint32_t attempt; /* how often the job had been started before */
 };
 
 /* What a process used between two moments. */

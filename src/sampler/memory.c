@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "base/proc.h"
 #include "sampler/permission.h"
 
 enum { MOST_IDLE = 4, MOST_BLOCKS = 4096, RUNS_PER_CALL = 64 };
@@ -21,7 +21,8 @@ static struct iovec remote_span(uint64_t address, size_t size) {
 int memory_open(struct memory *memory, pid_t pid, int file) {
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/%d/mem", pid);
-    *memory = (struct memory){pid, file >= 0 ? file : open(path, O_RDONLY | O_CLOEXEC), false};
+    *memory = (struct memory){
+        pid, proc_keep_if_spare(file >= 0 ? file : open(path, O_RDONLY | O_CLOEXEC)), false};
     int error = memory->file < 0 ? errno : 0;
     char byte;
     struct iovec local = {&byte, 1};

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "base/ticks.h"
 #include "sampler/permission.h"
 
@@ -51,7 +52,8 @@ int perf_open(struct perf_source *source, pid_t thread_id) {
     if (!call_is_survivable(SYS_perf_event_open)) {
         return EPERM;
     }
-    int file = (int)syscall(SYS_perf_event_open, &event, thread_id, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int file = proc_keep_if_spare(
+        (int)syscall(SYS_perf_event_open, &event, thread_id, -1, -1, PERF_FLAG_FD_CLOEXEC));
     if (file < 0) {
         return errno;
     }

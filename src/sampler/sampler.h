@@ -19,6 +19,8 @@ struct sampler_options {
     bool blocking; /* stop each running thread with ptrace while it is read */
     struct stacks *stacks;
     void (*notice)(void *context, const char *text);
+    /* For a process that cannot be opened; the answer may come to target_take_memory. Or NULL. */
+    void (*ask_for_memory)(void *context, pid_t pid);
     void *context;
 };
 
@@ -59,6 +61,8 @@ void target_set_sink(struct target *target, struct sample_sink sink);
 /* What the process's agent has sent. The area is mapped, and the target unmaps it. */
 void target_take_memory(struct target *target, int file);
 void target_take_captures(struct target *target, struct capture_area *area);
+
+bool target_lacks_memory(const struct target *target);
 
 /* One sample of each thread, which stands for `ns`. Some may reach the sink in a later call. */
 void target_sample(struct target *target, uint64_t ns);

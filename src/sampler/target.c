@@ -65,6 +65,14 @@ static void begin(struct target *target, int memory_file) {
                               .started = ticks_reference_ns(),
                               .map.pid = target->pid};
     target->error = memory_open(&target->memory, target->pid, memory_file);
+    const struct sampler_options *options = &target->sampler->options;
+    if (target_lacks_memory(target) && options->ask_for_memory) {
+        options->ask_for_memory(options->context, target->pid);
+    }
+}
+
+bool target_lacks_memory(const struct target *target) {
+    return target->error == EACCES || target->error == EPERM;
 }
 
 struct target *target_create(struct sampler *sampler, pid_t pid, struct sample_sink sink) {
@@ -128,7 +136,7 @@ static void search_again(struct target *target) {
     /* The first look may have caught the library half loaded. */
     bool was_unsupported = target->search == PYTHON_UNSUPPORTED;
     search(target, &why);
-    bool is_denied = (target->error == EACCES || target->error == EPERM) && age > NS_PER_S / 2;
+    bool is_denied = (target_lacks_memory(target) || target->error == EMFILE) && age > NS_PER_S / 2;
     if (target->search == PYTHON_UNSUPPORTED && was_unsupported) {
         target_notice(target, "Python stacks", &why);
     } else if (is_denied && (target->search != PYTHON_ABSENT || target->map.ranges.count == 0 ||

@@ -151,6 +151,7 @@ static ssize_t open_status(const struct target *target, struct thread *thread, c
         }
         thread->status_file = open(path, O_RDONLY | O_CLOEXEC);
         length = pread(thread->status_file, text, size, 0);
+        thread->status_file = proc_keep_if_spare(thread->status_file);
     }
     return length;
 }

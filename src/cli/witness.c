@@ -1,0 +1,196 @@
+#include "cli/witness.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/proc.h"
+#include "base/ticks.h"
+#include "recorder/recorder.h"
+
+enum { ANSWER_MS = 1000, CONFIRM_MS = 300, POLL_MS = 5 };
+#define MEMORY_NS (2ULL * NS_PER_S)
+
+struct question {
+    int signal; /* 0 if it only names the job's group */
+    pid_t job_group;
+    unsigned serial;
+    bool was_seen;
+};
+
+struct witness {
+    int socket;
+    int signals;
+    pid_t member; /* the outsider's child; 0 in that child */
+    pid_t job_group;
+    bool has_stopped_job;
+    struct {
+        unsigned count;
+        uint64_t at;
+    } seen[NSIG];
+};
+
+static bool is_recent(uint64_t at) { return at != 0 && ticks_reference_ns() - at < MEMORY_NS; }
+
+static void note(struct witness *witness, unsigned signal) {
+    witness->seen[signal].count *= is_recent(witness->seen[signal].at);
+    witness->seen[signal].count++;
+    witness->seen[signal].at = ticks_reference_ns();
+}
+
+static bool supervisor_is_stopped(void) {
+    struct proc_status status = {0};
+    for (int waited = 0; waited < CONFIRM_MS; waited += POLL_MS) {
+        if (!proc_read_status(getppid(), &status) || status.state == 'T') {
+            break;
+        }
+        poll(NULL, 0, POLL_MS);
+    }
+    return status.state == 'T';
+}
+
+/* What befalls both the member and the supervisor was meant for their whole group. */
+static void follow_member(struct witness *witness) {
+    int status;
+    while (witness->member > 0 &&
+           waitpid(witness->member, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
+        pid_t group = witness->job_group;
+        if (WIFSTOPPED(status) && group && supervisor_is_stopped()) {
+            witness->has_stopped_job = kill(-group, SIGSTOP) == 0;
+        } else if (WIFCONTINUED(status) && witness->has_stopped_job) {
+            witness->has_stopped_job = false;
+            kill(-group, SIGCONT);
+            note(witness, SIGCONT);
+        } else if (WIFSIGNALED(status) && group &&
+                   poll(&(struct pollfd){witness->socket, 0, 0}, 1, CONFIRM_MS) > 0) {
+            kill(-group, SIGKILL);
+        }
+    }
+}
+
+static void take_signals(struct witness *witness) {
+    for (struct signalfd_siginfo info; read(witness->signals, &info, sizeof info) > 0;) {
+        note(witness, info.ssi_signo);
+    }
+    follow_member(witness);
+}
+
+static void answer(struct witness *witness, struct question question) {
+    if (question.signal == 0) {
+        witness->job_group = question.job_group;
+        return;
+    }
+    take_signals(witness);
+    question.was_seen =
+        witness->seen[question.signal].count > 0 && is_recent(witness->seen[question.signal].at);
+    witness->seen[question.signal].count -= question.was_seen;
+    send(witness->socket, &question, sizeof question, MSG_NOSIGNAL);
+}
+
+static _Noreturn void serve(int socket, pid_t member) {
+    close_descriptors_except((int[]){socket, -1});
+    sigset_t all;
+    sigfillset(&all);
+    struct witness witness = {socket, signalfd(-1, &all, SFD_NONBLOCK), .member = member};
+    for (ssize_t length = -1; length != 0;) {
+        poll((struct pollfd[]){{socket, POLLIN, 0}, {witness.signals, POLLIN, 0}}, 2, -1);
+        struct question question;
+        length = recv(socket, &question, sizeof question, MSG_DONTWAIT);
+        length = length < 0 && errno != EAGAIN ? 0 : length;
+        if (length == sizeof question) {
+            answer(&witness, question);
+        } else if (length != 0) {
+            take_signals(&witness);
+        }
+    }
+    int status;
+    if (member > 0 && kill(member, SIGCONT) == 0 && waitpid(member, &status, 0) > 0 &&
+        WIFSIGNALED(status) && witness.job_group) {
+        kill(-witness.job_group, SIGKILL);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+/* Whatever picks the job by its command, as pkill -f does, must pick the witnesses too. Whatever
+ * picks laptime by its name must not. */
+static void look_like_job(const char *jobs_words) {
+    static const char title[] = "[witness]";
+    size_t room = (size_t)(jobs_words - program_invocation_name);
+    memset(program_invocation_name, ' ', room);
+    memcpy(program_invocation_name, title, MIN_OF(sizeof title, room) - 1);
+    prctl(PR_SET_NAME, "witness");
+}
+
+void witnesses_start(struct witnesses *witnesses, const char *jobs_words) {
+    int outer[2] = {-1, -1};
+    int inner[2] = {-1, -1};
+    bool has_sockets = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, outer) == 0 &&
+                       socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, inner) == 0;
+    pid_t outsider = has_sockets ? fork() : -1;
+    if (outsider == 0) {
+        look_like_job(jobs_words);
+        pid_t member = fork();
+        if (member == 0) {
+            serve(inner[1], 0);
+        }
+        setsid();
+        serve(outer[1], member);
+    }
+    close(outer[1]);
+    close(inner[1]);
+    *witnesses = (struct witnesses){outsider, outer[0], inner[0], {0}};
+    /* Until it answers it may be in this group, and would mistake the group's signals for a sweep.
+     */
+    witnesses_ask(witnesses, &(siginfo_t){.si_signo = SIGKILL});
+}
+
+void witnesses_guard_group(const struct witnesses *witnesses, pid_t job_group) {
+    send(witnesses->outsider, &(struct question){.job_group = job_group}, sizeof(struct question),
+         MSG_NOSIGNAL);
+}
+
+static bool has_seen(int socket, int signal, bool otherwise) {
+    static unsigned serial;
+    struct question question = {.signal = signal, .serial = ++serial};
+    bool is_asked = send(socket, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+    while (is_asked && poll(&(struct pollfd){socket, POLLIN, 0}, 1, ANSWER_MS) > 0 &&
+           recv(socket, &question, sizeof question, 0) == sizeof question) {
+        if (question.serial == serial) {
+            return question.was_seen;
+        }
+    }
+    return otherwise;
+}
+
+enum audience witnesses_ask(struct witnesses *witnesses, const siginfo_t *signal) {
+    int number = signal->si_signo;
+    /* The member first: a sweep that has come from here to there has passed the outsider. */
+    bool is_in_group = has_seen(witnesses->member, number, signal->si_code == SI_KERNEL);
+    if (is_in_group && is_recent(witnesses->swept_at[number])) {
+        witnesses->swept_at[number] = 0;
+        is_in_group = has_seen(witnesses->member, number, false);
+    }
+    if (has_seen(witnesses->outsider, number, false)) {
+        witnesses->swept_at[number] = is_in_group ? 0 : ticks_reference_ns();
+        return SENT_TO_ALL;
+    }
+    return is_in_group ? SENT_TO_GROUP : SENT_TO_US;
+}
+
+void witnesses_dismiss(struct witnesses *witnesses) {
+    witnesses_guard_group(witnesses, 0);
+    close(witnesses->outsider);
+    close(witnesses->member);
+    witnesses->outsider = witnesses->member = -1;
+    for (int waited = 0; waited < CONFIRM_MS && witnesses->outsider_pid > 0 &&
+                         waitpid(witnesses->outsider_pid, NULL, WNOHANG) == 0;
+         waited++) {
+        poll(NULL, 0, 1);
+    }
+}

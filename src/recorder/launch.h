@@ -1,0 +1,22 @@
+/* Which launch this process belongs to, by the variables of schedulers and launchers.
+ *
+ * Ownership: a launch holds no pointers. Threading: it reads the environment. Failure: none.
+ */
+#ifndef LAPTIME_RECORDER_LAUNCH_H
+#define LAPTIME_RECORDER_LAUNCH_H
+
+#include "recording/records.h"
+
+struct launch {
+    char id[JOB_ID_SIZE]; /* empty if nothing names the job */
+    bool is_given;        /* by the user */
+    bool has_peers;       /* other recorders with that id are a part of the same run */
+    bool is_managed;      /* a scheduler or launcher started it, so nobody is there to try again */
+    int rank;             /* among those peers, or NO_RANK */
+    int restart_count;    /* of the job, by its scheduler or torchrun */
+};
+
+/* `given_id` is the user's own, or NULL. */
+struct launch launch_from_environment(const char *given_id);
+
+#endif
