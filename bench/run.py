@@ -14,6 +14,7 @@ BENCHMARKS = [
     "footprint",
     "recording",
     "sampling",
+    "idle",
     "calls",
     "importing",
     "findings",

@@ -152,6 +152,11 @@ void find_gpu_trouble_without_loop(struct findings *findings);
 void excuse_profiled_steps(struct analysis *analysis);
 bool was_profiled(const struct analysis *analysis, int64_t step);
 
+/* stops.c */
+bool was_stopped(const struct analysis *analysis, const struct kept_step *step);
+double stopped_between_steps_s(const struct analysis *analysis);
+void excuse_stopped_steps(struct analysis *analysis);
+
 /* spike.c: one step as a spike, however small. */
 struct finding describe_step(const struct analysis *analysis, size_t row, const double *excess);
 

@@ -56,8 +56,8 @@ void find_between_steps(struct analysis *analysis) {
         return;
     }
     struct finding finding = new_finding(analysis, FINDING_BETWEEN_STEPS);
-    finding.cost_s =
-        loop->between_s - time_in_other_loops(analysis) - analysis->profile->gpu.all.pause_s;
+    finding.cost_s = loop->between_s - time_in_other_loops(analysis) -
+                     analysis->profile->gpu.all.pause_s - stopped_between_steps_s(analysis);
     finding.share = finding.cost_s / (loop->total_s + loop->between_s);
     if (finding.cost_s < least_s) {
         return;

@@ -97,6 +97,7 @@ static void analyse(struct analysis *analysis) {
         find_between_steps,      find_memory_growth, find_straggling,
         find_gpu_trouble};
     excuse_profiled_steps(analysis);
+    excuse_stopped_steps(analysis);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         rules[i](analysis);
     }

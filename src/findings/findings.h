@@ -36,6 +36,7 @@ enum cause {
     CAUSE_NO_CORE,
     CAUSE_COMPILING,
     CAUSE_SUSPENDED,
+    CAUSE_STOPPED,
     CAUSES
 };
 

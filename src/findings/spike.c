@@ -63,6 +63,11 @@ static struct finding place_step(const struct analysis *analysis, size_t row,
 struct finding describe_step(const struct analysis *analysis, size_t row, const double *excess) {
     const struct kept_step *step = &analysis->history->steps.items[row];
     struct finding finding = place_step(analysis, row, excess);
+    if (was_stopped(analysis, step)) {
+        finding.cause = CAUSE_STOPPED;
+        finding.place = (struct place){NO_NODE, false, finding.cost_s};
+        return finding;
+    }
     blame_growth(analysis, &finding, steps_from(step->number, step->number),
                  steps_from(0, INT64_MAX));
     if (finding.cause != CAUSE_GC && finding.cause != CAUSE_COMPILING &&

@@ -21,6 +21,7 @@ static const char *for_spike(const struct finding *finding) {
         [CAUSE_COMPILING] = COMPILING_ADVICE,
         [CAUSE_SUSPENDED] =
             "Look at what it awaits there, and at other tasks that hold the event loop.",
+        [CAUSE_STOPPED] = "It was stopped from outside, which is not your code's doing.",
         [CAUSE_NO_CORE] = "The machine was busy, which is not your code's doing. If it recurs, "
                           "give the job cores of its own."};
     return by_cause[finding->cause];

@@ -106,6 +106,7 @@ static void say_activity(const struct writer *writer) {
                                               [CAUSE_GC] = ", collecting garbage",
                                               [CAUSE_COMPILING] = ", compiling",
                                               [CAUSE_SUSPENDED] = ", while its task was suspended",
+                                              [CAUSE_STOPPED] = ", while the job was suspended",
                                               [CAUSE_NO_CORE] = ", while it had no core to run on"};
     const char *activity = doing[writer->finding->cause];
     say(writer, activity ? activity : "");

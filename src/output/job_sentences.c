@@ -166,6 +166,26 @@ static void describe_thinning(const struct sentence_sink *sink, const struct pro
     }
 }
 
+static void describe_stops(const struct sentence_sink *sink, const struct profile *profile,
+                           struct buffer *text) {
+    double most_s = 0;
+    bool may_be_more = false;
+    ARRAY_EACH (process, profile->processes) {
+        double seconds = 0;
+        for (size_t i = 0; i < STOPS_KEPT; i++) {
+            seconds += seconds_of((double)process->stops[i].ns);
+        }
+        most_s = fmax(most_s, seconds);
+        may_be_more |= process->stops[STOPS_KEPT - 1].ns > 0;
+    }
+    if (most_s > 0) {
+        buffer_printf(text, "The job was suspended for %s ", may_be_more ? "over" : "about");
+        add_duration(text, most_s);
+        buffer_add_text(text, ". That is in the times below, but in no finding.");
+        sentence_send(sink, SENTENCE_HEADLINE, text);
+    }
+}
+
 static void describe_recording(const struct sentence_sink *sink, const struct profile *profile) {
     const struct profile_source *source = &profile->source;
     struct buffer text = {0};
@@ -182,6 +202,7 @@ static void describe_recording(const struct sentence_sink *sink, const struct pr
     if (!source->is_one_step) {
         describe_ranks(sink, profile, &text);
         describe_children(sink, profile, &text);
+        describe_stops(sink, profile, &text);
         describe_thinning(sink, source, &text);
     }
     describe_losses(sink, profile);

@@ -13,8 +13,8 @@ static void put_words(struct buffer *out, const char *key, struct buffer *text) 
 
 static void add_finding(struct buffer *out, const struct findings *findings,
                         const struct finding *finding) {
-    static const char *const causes[CAUSES] = {NULL, "computed", "waited",    "gil",
-                                               "gc", "no_core",  "compiling", "suspended"};
+    static const char *const causes[CAUSES] = {NULL,      "computed",  "waited",    "gil",    "gc",
+                                               "no_core", "compiling", "suspended", "stopped"};
     const struct profile *profile = findings->profile;
     const struct stacks *stacks = &profile->sampled.stacks;
     uint32_t frame = finding->culprit.frame;

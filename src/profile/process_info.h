@@ -39,6 +39,14 @@ struct usage {
     ARRAY(struct thread_usage) threads;
 };
 
+enum { STOPS_KEPT = 32, SHORTEST_STOP_NS = 80000000 };
+
+/* A time in which the process was suspended from outside, on its recorder's clock. */
+struct stop {
+    uint64_t from;
+    uint64_t ns;
+};
+
 struct process_info {
     char host[HOST_NAME_SIZE];
     uint32_t pid;
@@ -47,6 +55,7 @@ struct process_info {
     enum role role;
     struct process_end end;
     struct usage usage;
+    struct stop stops[STOPS_KEPT]; /* the longest; the rest of the list is zero */
 };
 
 const char *role_name(enum role role);

@@ -37,13 +37,16 @@ static void keep_latest(void *context, const struct read_sample *read) {
     latest->recording->out_of_memory |= read->process && !added;
 }
 
-/* With many threads, one round of samples lasts longer than the period. */
+/* With many threads, one round of samples lasts longer than the period, and those that wait
+ * are read less often. */
 static bool is_current(const struct latest *latest, const struct read_sample *read) {
     const struct run_record *run = &read->stream->run;
     struct rounds rounds = latest->rounds[read->stream - latest->recording->streams.items];
     return read->sample.time > rounds.replaced ||
            rounds.newest - read->sample.time <=
-               2 * run->sample_period_ns + (run->has_native_stacks ? NATIVE_DELAY_NS : 0);
+               2 * run->sample_period_ns +
+                   (read->sample.seen.state == STATE_BLOCKED ? 3 * read->sample.ns : 0) +
+                   (run->has_native_stacks ? NATIVE_DELAY_NS : 0);
 }
 
 static int by_thread(const void *a, const void *b) {

@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <time.h>
 
+#include "base/proc.h"
 #include "recording/totals_codec.h"
 
 /* Large totals are written less often: events cover the time since, unless some are gone. */
-enum { NS_PER_TOTALS_BYTE = 10000, QUIET_RECORD_NS = 2 * NS_PER_S };
+enum { NS_PER_TOTALS_BYTE = 10000, QUIET_RECORD_NS = 2 * NS_PER_S, QUIET_RECORDS = 32 };
+#define LONGEST_LOOK_NS (60ULL * NS_PER_S)
 
 void write_state(struct recorder *recorder, struct watched *process, enum chunk_kind kind,
                  bool lasting) {
@@ -44,7 +46,8 @@ void write_record(struct recorder *recorder, struct watched *process, bool lasti
     uint64_t position = (uint64_t)end->step * PATH_SLOTS + path;
     if (lasting || position != process->record_position || now >= process->record_due) {
         process->record_position = position;
-        process->record_due = now + QUIET_RECORD_NS;
+        process->record_due =
+            now + QUIET_RECORD_NS * (1 + recorder->processes.count / QUIET_RECORDS);
         process->record.seen_at = now;
         buffer_truncate(&recorder->payload, 0);
         put_process(&recorder->payload, &process->record);
@@ -90,6 +93,26 @@ void write_status(struct recorder *recorder, bool is_final) {
     write_state(recorder, NULL, CHUNK_STATUS, false);
 }
 
+/* Ever less often, since reading a process's maps holds up its own changes to them. */
+static void look_at_libraries(struct recorder *recorder, struct watched *process) {
+    uint64_t now = recorder_now(recorder);
+    if (process->record.info.role != ROLE_MAIN || now < process->libraries_due) {
+        return;
+    }
+    process->libraries_due = now + MIN_OF(now - process->record.joined_at, LONGEST_LOOK_NS);
+    if (!(process->record.gpu_use & USES_CUDA) && proc_has_library(process->pid, "/libcuda.so")) {
+        process->record.gpu_use |= USES_CUDA;
+    }
+    if (recorder->options->finds_loops && process->sampled.is_named_as_python && !process->arena &&
+        (proc_has_library(process->pid, "/libtorch_python.so") ||
+         proc_has_library(process->pid, "/libmujoco.so")) &&
+        !proc_has_library(process->pid, "/liblaptime.so")) {
+        write_notice(recorder,
+                     "The loops of PyTorch or MuJoCo were not found, since the job's Python "
+                     "does not have laptime. Install it there, with pip.");
+    }
+}
+
 void write_news(struct recorder *recorder) {
     write_detail(recorder);
     ARRAY_EACH (item, recorder->processes) {
@@ -103,7 +126,7 @@ void write_news(struct recorder *recorder) {
             snapshot_free(&process->totals);
         }
         write_gpu_work(recorder, process, false);
-        look_for_cuda(recorder, process);
+        look_at_libraries(recorder, process);
         write_record(recorder, process, false);
         keep_budget(recorder);
     }

@@ -1,11 +1,9 @@
 /* From the job's ring of GPU records to chunks, and to sums that outlive thinning. */
-#include "base/proc.h"
 #include "recorder/state.h"
 #include "sampler/demangle.h"
 
 /* Records come out of order, and the ledger needs them by their starts. */
 #define HOLD_NS (3ULL * NS_PER_S)
-#define LONGEST_LOOK_NS (60ULL * NS_PER_S)
 enum { MOST_HELD = 1 << 16, CLOCK_STEP_NS = 2000 };
 
 static uint32_t name_frame(struct recorder *recorder, struct watched *process,
@@ -137,15 +135,5 @@ void write_gpu_sums(struct recorder *recorder) {
     /* Twice, since an older one would lack the work that is about to go. */
     for (int copy = 0; copy < 2 && recorder->payload.length > 0; copy++) {
         write_state(recorder, NULL, CHUNK_GPU_SUMS, false);
-    }
-}
-
-/* Ever less often, since reading a process's maps holds up its own changes to them. */
-void look_for_cuda(struct recorder *recorder, struct watched *process) {
-    uint64_t now = recorder_now(recorder);
-    if (process->record.info.role == ROLE_MAIN && !(process->record.gpu_use & USES_CUDA) &&
-        now >= process->gpu.look_due) {
-        process->gpu.look_due = now + MIN_OF(now - process->record.joined_at, LONGEST_LOOK_NS);
-        process->record.gpu_use |= proc_has_library(process->pid, "/libcuda.so") ? USES_CUDA : 0;
     }
 }

@@ -139,16 +139,20 @@ void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *tota
     sample->from = meter->time;
     sample->to = meter->time = now;
     sample->threads.count = sample->read_bytes = sample->written_bytes = 0;
-    read_threads(meter, pid, total);
-    read_process_io(meter, pid);
 
     /* The process's own clock also holds the threads that came and went between readings. */
     clockid_t clock;
     struct timespec cpu;
     if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &cpu) == 0) {
-        sums->cpu_ns +=
+        uint64_t used =
             advance(&meter->cpu_ns, (uint64_t)cpu.tv_sec * NS_PER_S + (uint64_t)cpu.tv_nsec);
+        if (used == 0 && meter->threads.count > 0) {
+            return; /* what has not run has not changed */
+        }
+        sums->cpu_ns += used;
     }
+    read_threads(meter, pid, total);
+    read_process_io(meter, pid);
     /* A process seen only as it began or ended has used an unknown time, not none. */
     sums->has_cpu &= sums->cpu_ns > 0;
     sums->read_bytes += sample->read_bytes;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -68,6 +69,12 @@ struct watched *watch_process(struct recorder *recorder, pid_t pid, pid_t parent
     process->is_left_over = parent && parent->is_left_over;
     process->record.attempt = recorder->attempts.current;
     process->pid_descriptor = proc_keep_if_spare((int)syscall(SYS_pidfd_open, pid, 0));
+    struct epoll_event ending = {EPOLLIN | EPOLLONESHOT, {.u32 = process->id}};
+    if (process->pid_descriptor >= 0 &&
+        epoll_ctl(recorder->endings, EPOLL_CTL_ADD, process->pid_descriptor, &ending) != 0) {
+        close(process->pid_descriptor);
+        process->pid_descriptor = -1;
+    }
     process->meter.time = process->record.joined_at = recorder_now(recorder);
     process->record.info =
         (struct process_info){.pid = (uint32_t)pid,
@@ -184,12 +191,29 @@ bool check_ended(struct watched *process) {
     return process->has_ended;
 }
 
+void check_endings(struct recorder *recorder) {
+    struct epoll_event events[64];
+    for (int count; (count = epoll_wait(recorder->endings, events, COUNT_OF(events), 0)) > 0;) {
+        for (int i = 0; i < count; i++) {
+            struct watched *process = live_process(recorder, events[i].data.u32);
+            /* It will not be told again, so the meter has to see to it. */
+            if (process && !check_ended(process)) {
+                close(process->pid_descriptor);
+                process->pid_descriptor = -1;
+            }
+        }
+    }
+}
+
 static void measure(struct recorder *recorder, struct watched *process) {
     if (process->is_replaced) {
         return;
     }
     struct usage_sample *sample = &process->meter.sample;
+    uint64_t cpu_before = process->meter.cpu_ns;
     meter_read(&process->meter, process->pid, recorder_now(recorder), &process->record.info.usage);
+    process->is_idle = process->meter.cpu_ns == cpu_before;
+    follow_stops(recorder, process, process->meter.cpu_ns - cpu_before);
     sample->process = process->id;
     /* A main process's idle samples are written too, so that its steps tell idle from unknown. */
     if (sample->threads.count > 0 || process->record.info.role == ROLE_MAIN) {
@@ -221,7 +245,10 @@ void measure_processes(struct recorder *recorder, bool look_for_children) {
         if (look_for_children && recorder->options->only_observes && !process->arena) {
             observe_arena(process);
         }
-        if (look_for_children && !recorder->options->skips_children) {
+        bool has_run =
+            process->meter.cpu_ns != process->searched_at_cpu_ns || !process->meter.cpu_ns;
+        if (look_for_children && !recorder->options->skips_children && has_run) {
+            process->searched_at_cpu_ns = process->meter.cpu_ns;
             meter_each_child(&process->meter, process->pid, watch_child,
                              &(struct parent){recorder, process->pid});
         }

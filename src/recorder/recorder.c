@@ -6,12 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/epoll.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/environment.h"
-#include "base/proc.h"
 #include "base/warn.h"
 #include "recorder/run_directory.h"
 
@@ -19,24 +18,14 @@ enum {
     DRAIN_NS = 10 * NS_PER_MS,
     MEASURE_NS = 50 * NS_PER_MS,
     WRITE_NS = 400 * NS_PER_MS,
-    GRACE_NS = 300 * NS_PER_MS, /* for helpers of the job that end just after it */
-    MEASURE_REST = 50, /* times as long as measuring took, for jobs with very many threads */
+    OWN_STOP_NS = 500 * NS_PER_MS, /* longer than a busy machine keeps it waiting */
+    GRACE_NS = 300 * NS_PER_MS,    /* for helpers of the job that end just after it */
+    MANY_PROCESSES = 32,           /* past which the idle ones are drained only every few rounds */
+    IDLE_DRAIN_ROUNDS = 4,
+    MEASURE_REST = 80, /* times as long as measuring took, for jobs with very many threads */
 };
 
 static const double BUSY_RING = 0.03;
-
-struct session {
-    struct recorder *recorder;
-    int control;
-    ARRAY(int) connections; /* that have yet to send their message */
-    ARRAY(struct pollfd) polled;
-    bool is_stopped;
-    uint64_t command_ended_at; /* or 0 */
-    bool has_mail;
-    uint64_t measure_due;
-    uint64_t search_due; /* for children that do not use laptime */
-    uint64_t write_due;
-};
 
 void describe_failure(const struct recorder *recorder, char text[FAILURE_SIZE]) {
     int error = recorder->segments.error;
@@ -61,6 +50,7 @@ static void recorder_free(struct recorder *recorder) {
     free((void *)recorder->processes.items);
     free(recorder->slow_of_ended.items);
     free(recorder->unfoldable.items);
+    close(recorder->endings);
     free(recorder->attempts.ended.items);
     free(recorder->folded.exceptions.items);
     free(recorder);
@@ -73,6 +63,7 @@ struct recorder *recorder_open(const struct recorder_options *options, struct bu
         return NULL;
     }
     recorder->options = options;
+    recorder->endings = epoll_create1(EPOLL_CLOEXEC);
     recorder->start_ticks = ticks_now();
     recorder->start_ns = ticks_reference_ns();
 
@@ -111,127 +102,6 @@ struct recorder *recorder_open(const struct recorder_options *options, struct bu
     return recorder;
 }
 
-static void stop(struct session *session, int wait_status) {
-    /* A short look may be over before the recorder first gets a core. */
-    if (session->recorder->options->only_observes) {
-        sample_if_due(session->recorder);
-    }
-    bool is_command = session->control >= 0 && !session->recorder->options->only_observes;
-    session->command_ended_at = is_command ? recorder_now(session->recorder) : 0;
-    session->is_stopped = !is_command;
-    ARRAY_EACH (process, session->recorder->processes) {
-        if ((*process)->pid == session->recorder->options->job) {
-            set_end(*process, MAX_OF(wait_status, 0));
-            (*process)->record.info.end.code =
-                wait_status < 0 ? UNKNOWN_CODE : (*process)->record.info.end.code;
-        }
-    }
-}
-
-static void take_message(struct session *session, const struct message *message, int attached) {
-    struct recorder *recorder = session->recorder;
-    if (message->kind == MESSAGE_JOIN) {
-        accept_arena(recorder, message->sender, message, attached);
-    } else if (message->kind >= MESSAGE_MEMORY) {
-        accept_agent(recorder, message->sender, message, attached);
-    } else if (message->kind == MESSAGE_LEAVE) {
-        part_from_process(recorder, message->sender);
-    } else if (message->kind == MESSAGE_STOP && message->sender == recorder->options->job) {
-        stop(session, message->wait_status);
-    }
-}
-
-/* False if the message has yet to come. */
-static bool serve(struct session *session, int connection) {
-    struct message message;
-    int attached;
-    if (!channel_receive(connection, &message, &attached)) {
-        int error = errno;
-        if (error == EPROTO) {
-            write_notice(session->recorder, MISSING_STEPS "they use another version of laptime.");
-        }
-        return error != EAGAIN;
-    }
-    if (message.sender > 0 && attached < 0 && message.descriptor > 0) {
-        attached = open_shared(message.sender, message.descriptor);
-    }
-    if (message.sender > 0) {
-        take_message(session, &message, attached);
-    }
-    if (attached >= 0) {
-        close(attached);
-    }
-    return true;
-}
-
-static void serve_control(struct session *session) {
-    struct message message;
-    int attached;
-    while (channel_receive(session->control, &message, &attached)) {
-        if (message.kind == MESSAGE_STOP) {
-            stop(session, message.wait_status);
-            session->control = -1;
-            return;
-        }
-        if (attached >= 0) {
-            accept_memory(session->recorder, message.subject, attached);
-            close(attached);
-        }
-    }
-    if (errno != EAGAIN) {
-        session->control = -1;
-        session->is_stopped |= session->recorder->options->only_observes;
-    }
-}
-
-static void serve_or_keep(struct session *session, int connection) {
-    enum { BRIEF_WAIT_MS = 100 };
-    if (serve(session, connection)) {
-        close(connection);
-        return;
-    }
-    int kept = proc_keep_if_spare(dup(connection));
-    int *slot = kept >= 0 ? ARRAY_PUSH(session->connections) : NULL;
-    if (slot) {
-        *slot = kept;
-    } else {
-        poll(&(struct pollfd){connection, POLLIN, 0}, 1, BRIEF_WAIT_MS);
-        serve(session, connection);
-        close(kept);
-    }
-    close(connection);
-}
-
-static void serve_all(struct session *session) {
-    size_t waiting = 0;
-    ARRAY_EACH (connection, session->connections) {
-        if (serve(session, *connection)) {
-            close(*connection);
-        } else {
-            session->connections.items[waiting++] = *connection;
-        }
-    }
-    session->connections.count = waiting;
-    struct listeners listeners = session->recorder->options->listeners;
-    /* A process joins before it leaves, so the queue of those that join is emptied first. */
-    size_t count = 0;
-    for (int plain = 0; plain >= 0; count++) {
-        plain = channel_accept(listeners.plain);
-        for (int connection; (connection = channel_accept(listeners.with_descriptors)) >= 0;) {
-            serve_or_keep(session, connection);
-        }
-        if (plain >= 0) {
-            serve_or_keep(session, plain);
-        }
-    }
-    if (count > CHANNEL_BACKLOG) {
-        write_notice(session->recorder, MISSING_STEPS RECORDER_WAS_BEHIND);
-    }
-    if (session->control >= 0) {
-        serve_control(session);
-    }
-}
-
 static void poll_for(struct session *session, int descriptor) {
     struct pollfd *entry = ARRAY_PUSH(session->polled);
     if (entry) {
@@ -240,12 +110,9 @@ static void poll_for(struct session *session, int descriptor) {
 }
 
 static void wait_for_news(struct session *session, uint64_t ns) {
-    const struct recorder *recorder = session->recorder;
+    struct recorder *recorder = session->recorder;
     session->polled.count = 0;
-    ARRAY_EACH (process, recorder->processes) {
-        poll_for(session, (*process)->has_ended ? -1 : (*process)->pid_descriptor);
-    }
-    size_t process_count = session->polled.count;
+    poll_for(session, recorder->endings);
     poll_for(session, recorder->options->listeners.plain);
     poll_for(session, recorder->options->listeners.with_descriptors);
     poll_for(session, session->control);
@@ -253,11 +120,13 @@ static void wait_for_news(struct session *session, uint64_t ns) {
         poll_for(session, *connection);
     }
     struct timespec patience = {(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+    uint64_t start = recorder_now(recorder);
     session->has_mail = ppoll(session->polled.items, session->polled.count, &patience, NULL) != 0;
-    for (size_t i = 0; i < process_count; i++) {
-        if (session->polled.items[i].revents) {
-            check_ended(recorder->processes.items[i]);
-        }
+    if (recorder_now(recorder) - start > ns + OWN_STOP_NS) {
+        recorder->own_stop = (struct stop){start, recorder_now(recorder) - start};
+    }
+    if (session->polled.count > 0 && session->polled.items[0].revents) {
+        check_endings(recorder);
     }
 }
 
@@ -299,13 +168,16 @@ static uint64_t work(struct session *session) {
     /* A backlog must not hold up the samples, nor a high rate the draining. */
     uint64_t until = MAX_OF(recorder->sampling.due, recorder_now(recorder) + DRAIN_NS);
     double fullest = 0;
+    session->rounds++;
     for (size_t i = recorder->processes.count; i-- > 0;) {
         struct watched *process = recorder->processes.items[i];
         if (process->has_ended && process->id != JOB_ID) {
             retire_process(recorder, i);
             keep_budget(recorder);
-        } else {
+        } else if (!process->is_idle || recorder->processes.count < MANY_PROCESSES ||
+                   (session->rounds + i) % IDLE_DRAIN_ROUNDS == 0) {
             double fullness = drain_process(recorder, process, until);
+            process->is_idle &= fullness == 0;
             fullest = MAX_OF(fullest, fullness);
         }
     }

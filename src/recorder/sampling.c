@@ -6,7 +6,7 @@
 #include "base/secrets.h"
 #include "recorder/state.h"
 
-enum { LONGEST_WEIGHT_NS = 100 * NS_PER_MS, COMMAND_SHOWN = 256 };
+enum { LONGEST_WEIGHT_NS = 100 * NS_PER_MS, COMMAND_SHOWN = 256, MAINS_ALWAYS_READ = 16 };
 
 static void note_notice(void *recorder, const char *text) { write_notice(recorder, text); }
 
@@ -164,12 +164,15 @@ void sample_if_due(struct recorder *recorder) {
     uint64_t passed =
         1 + (start - sampling->due) / period + (sampling->due / period - sampling->rounds);
     uint64_t counted = MIN_OF(passed, MAX_OF(LONGEST_WEIGHT_NS / period, 2));
+    size_t mains = 0;
     uint64_t taken_before = sampling->taken;
     for (size_t i = 0; i < recorder->processes.count; i++) {
         struct watched *process = recorder->processes.items[i];
-        struct target *target = process->has_ended ? NULL : target_of(recorder, process);
+        struct target *target =
+            process->has_ended || is_stopped(process) ? NULL : target_of(recorder, process);
         if (target) {
-            target_sample(target, counted * period);
+            bool is_main = process->record.info.role == ROLE_MAIN && mains++ < MAINS_ALWAYS_READ;
+            target_sample(target, counted * period, is_main);
         }
     }
     sampling->skipped += (passed - counted) * (sampling->taken - taken_before);

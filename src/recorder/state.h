@@ -45,7 +45,6 @@ struct gpu_process {
     id_map names;    /* frames, by the job's numbers for them */
     uint64_t origin; /* of the recording, on CLOCK_MONOTONIC */
     struct gpu_ledger ledger;
-    uint64_t look_due;
 };
 
 struct watched {
@@ -60,8 +59,12 @@ struct watched {
     int launch_rank;
     int restart_count;
     bool is_forked;
-    bool is_left_over;    /* by a job that has ended, as its daemons and workers are */
-    uint64_t attempt_key; /* of a main process: its command and rank */
+    bool is_idle; /* it had not run at the latest reading, nor has it sent events since */
+    uint64_t libraries_due;
+    uint64_t stopped_since;      /* or 0 */
+    uint64_t searched_at_cpu_ns; /* for its children */
+    bool is_left_over;           /* by a job that has ended, as its daemons and workers are */
+    uint64_t attempt_key;        /* of a main process: its command and rank */
     struct process_record record;
     struct meter meter;
     struct sampled_process sampled;
@@ -121,9 +124,11 @@ struct recorder {
 
     ARRAY(struct watched *) processes; /* by rising id */
     uint32_t next_id;
+    int endings; /* an epoll of their pid descriptors, or -1 */
     uint64_t missed_processes;
     struct attempts attempts;
     bool outlives_command;
+    struct stop own_stop; /* its latest */
 
     uint32_t sharers;    /* of the size limit */
     uint32_t counted_at; /* the segment at which they were counted */
@@ -140,12 +145,30 @@ struct recorder {
     struct fold_record folded;  /* as last written */
 };
 
+/* What the main loop keeps. */
+struct session {
+    struct recorder *recorder;
+    int control;
+    ARRAY(int) connections; /* that have yet to send their message */
+    ARRAY(struct pollfd) polled;
+    uint32_t rounds;
+    bool is_stopped;
+    uint64_t command_ended_at; /* or 0 */
+    bool has_mail;
+    uint64_t measure_due;
+    uint64_t search_due; /* for children that do not use laptime */
+    uint64_t write_due;
+};
+
 static inline uint64_t recorder_now(struct recorder *recorder) {
     return ticks_span_ns(&recorder->rate, recorder->start_ticks, ticks_now());
 }
 
 /* recorder.c: the warning for a failure to write; empty if there is none. */
 void describe_failure(const struct recorder *recorder, char text[FAILURE_SIZE]);
+
+/* messages.c: takes all that have come, without waiting. */
+void serve_all(struct session *session);
 
 /* drain.c: from the rings to chunks of events. Returns how full the fullest ring was, 0 to 1,
  * or 1 if it left some since the time `until` had come. */
@@ -183,7 +206,6 @@ void write_sample_sums(struct recorder *recorder);
 void drain_gpu_work(struct recorder *recorder, struct watched *process);
 void write_gpu_work(struct recorder *recorder, struct watched *process, bool is_all);
 void write_gpu_sums(struct recorder *recorder);
-void look_for_cuda(struct recorder *recorder, struct watched *process);
 
 /* calls.c */
 void accept_calls(struct recorder *recorder, struct watched *process, int descriptor);
@@ -217,6 +239,7 @@ void part_from_process(struct recorder *recorder, pid_t pid);
 void accept_arena(struct recorder *recorder, pid_t pid, const struct message *join, int arena);
 void measure_processes(struct recorder *recorder, bool look_for_children);
 bool check_ended(struct watched *process);
+void check_endings(struct recorder *recorder);
 void set_end(struct watched *process, int wait_status);
 void retire_process(struct recorder *recorder, size_t index);
 
@@ -228,6 +251,10 @@ void assign_role(struct recorder *recorder, struct watched *process, bool is_joi
 /* attempts.c */
 void attempts_note_main(struct recorder *recorder, struct watched *process);
 void attempts_note_ended(struct recorder *recorder, const struct watched *process);
+
+/* stops.c. `cpu_ns` is what it used in the meter's latest reading. */
+void follow_stops(struct recorder *recorder, struct watched *process, uint64_t cpu_ns);
+bool is_stopped(struct watched *process);
 
 /* successors.c */
 void note_leftovers(struct recorder *recorder, const struct watched *ended);

@@ -152,6 +152,15 @@ void put_process(struct buffer *out, const struct process_record *process) {
     put_varint(out, process->gpu_use);
     put_varint(out, process->lost_gpu_work);
     put_varint(out, process->attempt);
+    size_t stops = 0;
+    while (stops < STOPS_KEPT && process->info.stops[stops].ns > 0) {
+        stops++;
+    }
+    put_varint(out, stops);
+    for (size_t i = 0; i < stops; i++) {
+        put_varint(out, process->info.stops[i].from);
+        put_varint(out, process->info.stops[i].ns);
+    }
 }
 
 void get_process(struct cursor *cursor, struct process_record *process) {
@@ -179,6 +188,11 @@ void get_process(struct cursor *cursor, struct process_record *process) {
     process->gpu_use = (uint32_t)get_optional(cursor);
     process->lost_gpu_work = get_optional(cursor);
     process->attempt = (uint32_t)get_optional(cursor) & INT32_MAX;
+    uint32_t stops = cursor_left(*cursor) > 0 ? get_at_most(cursor, STOPS_KEPT) : 0;
+    for (uint32_t i = 0; i < stops; i++) {
+        process->info.stops[i].from = get_varint(cursor);
+        process->info.stops[i].ns = get_varint(cursor);
+    }
 }
 
 void put_usage_sample(struct buffer *out, const struct usage_sample *sample) {

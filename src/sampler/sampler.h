@@ -64,8 +64,10 @@ void target_take_captures(struct target *target, struct capture_area *area);
 
 bool target_lacks_memory(const struct target *target);
 
-/* One sample of each thread, which stands for `ns`. Some may reach the sink in a later call. */
-void target_sample(struct target *target, uint64_t ns);
+/* One sample of each thread, which stands for `ns`. Some may reach the sink in a later call. Where
+ * many threads only wait, each gets fewer samples that stand for longer; but not the main thread,
+ * if it `keeps_main`. */
+void target_sample(struct target *target, uint64_t ns, bool keeps_main);
 
 /* Such as "3.11.7"; NULL unless a supported Python has been found. */
 const char *target_python_version(const struct target *target);

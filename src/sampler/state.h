@@ -26,6 +26,13 @@ struct frame_list {
     struct named_frame frames[DEEPEST_STACK - 2]; /* leaf first; the rest is for marks */
 };
 
+struct rest {
+    uint32_t waits; /* samples in a row that found it blocked */
+    uint64_t due;   /* of its next sample */
+    uint64_t ns;    /* that this stands for; 0 if it is not resting */
+    uint64_t end;   /* of that stretch */
+};
+
 struct thread {
     pid_t id;
     pid_t inner_id; /* as the process sees it */
@@ -36,6 +43,7 @@ struct thread {
     uint32_t symbol;
     bool has_python_name;
     uint64_t name_due;
+    struct rest rest;
     struct memory_view view;
     ARRAY(uint32_t) latest; /* the frames of its latest stack, from the root */
 
@@ -75,6 +83,8 @@ struct target {
 
     ARRAY(struct thread) threads;
     uint64_t listed_at;
+    uint64_t threads_due;
+    uint64_t rests_until;
     bool has_own_ids; /* it is in another pid namespace */
     size_t next_match;
 
@@ -90,6 +100,8 @@ struct sampler {
     uint32_t no_native_stack;
     uint64_t now;
     uint64_t perf_deadline;
+    uint64_t waiting_threads; /* of all targets */
+    unsigned short random[3];
     int perf_error; /* once it is known to be refused */
     /* For the thread at hand. */
     struct capture capture;
@@ -107,6 +119,12 @@ bool threads_update(struct target *target);
 bool thread_read_status(const struct target *target, struct thread *thread,
                         struct thread_status *status);
 void threads_free(struct target *target);
+
+/* resting.c. For a thread that is due, `ns` becomes what its sample stands for. After the sample,
+ * one of the other two is called: the first if it was blocked. */
+bool thread_is_due(const struct sampler *sampler, struct thread *thread, uint64_t *ns);
+void thread_plan_rest(struct sampler *sampler, struct thread *thread, uint64_t ns);
+void thread_stop_resting(struct sampler *sampler, struct thread *thread);
 
 /* python_stack.c: fills the sampler's `python_frames`, and all of the sample but its stack. If they
  * are torn it is false, and the sample's stack says so. */

@@ -8,7 +8,8 @@
 
 enum {
     CHECK_NS = 100 * NS_PER_MS,
-    SEARCHES_PER_AGE = 4, /* for a Python that may yet be loaded */
+    SEARCHES_PER_AGE = 4,                  /* for a Python that may yet be loaded */
+    UPDATE_NS_PER_RESTING_THREAD = 200000, /* so that Python's list is not read for them alone */
     PERF_PATIENCE_NS = 2 * NS_PER_MS,
 };
 
@@ -159,15 +160,22 @@ static void read_stopped(void *context) {
     read_thread(reading->target, reading->thread, reading->sample);
 }
 
-static void sample_thread(struct target *target, struct thread *thread, uint64_t ns) {
+static void sample_thread(struct target *target, struct thread *thread, uint64_t ns,
+                          bool may_rest) {
     struct sampler *sampler = target->sampler;
     bool native = sampler->options.native;
     struct thread_status status;
     if (thread->slot != NO_SLOT) {
         native_collect(target, thread);
     }
-    if (!(native || thread->python.address) || !thread_read_status(target, thread, &status)) {
+    if (!(native || thread->python.address) || !thread_is_due(sampler, thread, &ns) ||
+        !thread_read_status(target, thread, &status)) {
         return;
+    }
+    if (may_rest && status.state == STATE_BLOCKED) {
+        thread_plan_rest(sampler, thread, ns);
+    } else {
+        thread_stop_resting(sampler, thread);
     }
     struct thread_sample sample = {
         .thread_id = thread->id, .state = status.state, .time = ticks_reference_ns(), .ns = ns};
@@ -191,9 +199,29 @@ static void sample_thread(struct target *target, struct thread *thread, uint64_t
     }
 }
 
-void target_sample(struct target *target, uint64_t ns) {
+static void sample_threads(struct target *target, uint64_t ns, bool keeps_main) {
+    const struct sampler *sampler = target->sampler;
+    uint64_t resting = 0;
+    uint64_t first_due = UINT64_MAX;
+    ARRAY_EACH (thread, target->threads) {
+        sample_thread(target, thread, ns, !keeps_main || thread->id != target->pid);
+        resting += thread->rest.ns > 0;
+        if (sampler->options.native || thread->python.address) {
+            first_due = MIN_OF(first_due, thread->rest.due);
+        }
+    }
+    target->rests_until = resting > 0 ? first_due : 0;
+    if (sampler->now >= target->threads_due) {
+        target->threads_due = sampler->now + resting * UPDATE_NS_PER_RESTING_THREAD;
+    }
+}
+
+void target_sample(struct target *target, uint64_t ns, bool keeps_main) {
     struct sampler *sampler = target->sampler;
     sampler->now = ticks_reference_ns();
+    if (sampler->now < target->rests_until) {
+        return;
+    }
     sampler->perf_deadline =
         sampler->now + MIN_OF(PERF_PATIENCE_NS, sampler->options.period_ns / 2);
     if (sampler->now >= target->check_due ||
@@ -209,16 +237,14 @@ void target_sample(struct target *target, uint64_t ns) {
     if (target->error || (target->search != PYTHON_FOUND && !sampler->options.native)) {
         return;
     }
-    if (!threads_update(target)) {
+    if (sampler->now >= target->threads_due && !threads_update(target)) {
         target_take_memory(target, -1); /* it has gone on to another program */
         return;
     }
     if (target->area) {
         STORE(target->area->next_look, sampler->now + sampler->options.period_ns);
     }
-    ARRAY_EACH (thread, target->threads) {
-        sample_thread(target, thread, ns);
-    }
+    sample_threads(target, ns, keeps_main);
 }
 
 static void do_nothing(void *context) { (void)context; }

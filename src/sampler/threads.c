@@ -66,6 +66,7 @@ static void drop_unlisted(struct target *target) {
             continue;
         }
         native_forget_thread(target, thread);
+        thread_stop_resting(target->sampler, thread);
         if (thread->status_file >= 0) {
             close(thread->status_file);
         }
