@@ -1,4 +1,5 @@
 /* One pass over a data loader. To the job it looks like the loader's own iterator. */
+#include "cpython/batch_size.h"
 #include "cpython/hook.h"
 
 typedef struct {
@@ -6,6 +7,7 @@ typedef struct {
     PyObject *source;
     const lap_name *wait;
     struct feed feed;
+    struct batch_counter counter;
     PyObject *weak_references;
 } Batches;
 
@@ -24,6 +26,9 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     note_first_found_step();
     self->wait = ((Hook *)hook)->name;
     self->feed = (struct feed){.guesses_eval = looks_like_evaluation(), .start = NO_STEP};
+    if (PyVectorcall_NARGS(count) > 0) {
+        self->counter = batch_counter_for(args[0]);
+    }
     probe.feed_open(&self->feed);
     follow_task();
     probe.feed_prepare(&self->feed);
@@ -55,6 +60,9 @@ static PyObject *batches_next(Batches *self) {
     is_inside_torch_work = false;
     if (is_timed) {
         end_found(self->wait, batch ? END_COUNTED : END_DISCARDED);
+    }
+    if (batch) {
+        count_batch(&self->counter, batch, !self->feed.guesses_eval);
     }
     (batch ? probe.feed_confirm : probe.feed_missed)(&self->feed);
     note_step_changed();
@@ -120,6 +128,8 @@ static PyTypeObject batches_type = {
     .tp_iter = PyObject_SelfIter,
     .tp_iternext = (iternextfunc)batches_next,
 };
+
+bool counts_its_batches(PyObject *iterator) { return Py_IS_TYPE(iterator, &batches_type); }
 
 static PyObject *loader_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     return hook_new(args, call_iter);

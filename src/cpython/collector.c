@@ -2,19 +2,33 @@
 #include "cpython/tasks.h"
 
 static const lap_name *gc_name;
-static bool timing; /* one collection runs at a time */
+static enum { UNTIMED, TIMED, HELD_BACK } state; /* one collection runs at a time */
+
+static void begin_collection(void) {
+    state = UNTIMED;
+    if (probe.inside_a_step()) {
+        follow_task();
+        state = probe.collection_hold_begin(gc_name) ? HELD_BACK : TIMED;
+    }
+    if (state == TIMED) {
+        probe.section_begin(gc_name, gc_name);
+    }
+}
+
+static void end_collection(void) {
+    if (state != UNTIMED) {
+        follow_task();
+        if (state == TIMED || !probe.collection_hold_end()) {
+            probe.section_abandon(gc_name, gc_name);
+        }
+    }
+    state = UNTIMED;
+}
 
 static PyObject *gc_callback(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
     bool starts = count > 0 && PyUnicode_Check(args[0]) &&
                   PyUnicode_CompareWithASCIIString(args[0], "start") == 0;
-    if (starts) {
-        timing = probe.inside_a_step();
-    }
-    if (timing) {
-        follow_task();
-        (starts ? probe.section_begin : probe.section_abandon)(gc_name, &timing);
-        timing = starts;
-    }
+    (starts ? begin_collection : end_collection)();
     Py_RETURN_NONE;
 }
 

@@ -1,4 +1,5 @@
 /* One pass of laptime.loop over its iterable: the iterator that a `for` statement drives. */
+#include "cpython/batch_size.h"
 #include "cpython/step_watch.h"
 #include "cpython/tasks.h"
 
@@ -6,6 +7,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *source; /* NULL in an asynchronous pass, which Python code drives */
     struct pass pass;
+    struct batch_counter counter;
     PyObject *weak_references;
     /* Clues to whether it was left behind: see is_left_behind. */
     PyObject *loop;
@@ -74,6 +76,9 @@ static PyObject *pass_open(Pass *self, PyObject *iterable) {
         return NULL;
     }
     probe.pass_hold(&self->pass, ticket);
+    if (!counts_its_batches(self->source)) {
+        self->counter = batch_counter_for(iterable);
+    }
     return Py_NewRef(self);
 }
 
@@ -93,6 +98,9 @@ static PyObject *pass_next(Pass *self) {
     PyObject *item = Py_TYPE(self->source)->tp_iternext(self->source);
     if (LIKELY(item)) {
         probe.pass_got(&self->pass, ticket);
+        if (UNLIKELY(self->counter.loader)) {
+            count_batch(&self->counter, item, true);
+        }
     } else {
         probe.pass_missed(&self->pass, ticket,
                           PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_StopIteration));

@@ -1,5 +1,6 @@
 /* torch's outermost forward and backward passes. It runs no Python code of its own, which
  * torch.compile would try to trace. */
+#include "cpython/batch_size.h"
 #include "cpython/hook.h"
 
 _Thread_local bool is_inside_torch_work;
@@ -63,16 +64,23 @@ static bool is_model(PyObject *module) {
            is_true(PyObject_GetAttr(module, names.parameters), false);
 }
 
-static enum work work_of(PyObject *model) {
-    if (!has_gradients() || !is_true(PyObject_GetAttr(model, names.training), true)) {
-        return WORK_INFERS;
-    }
-    if (torch.trained_address != model) {
+/* The first argument is the model. */
+static bool begin_forward(PyObject *const *args, size_t count, PyObject *keywords) {
+    PyObject *model = args[0];
+    size_t inputs = PyVectorcall_NARGS(count) - 1 + (keywords ? PyTuple_GET_SIZE(keywords) : 0);
+    struct forward_pass pass = {torch.forward, model, input_size(model, args + 1, inputs),
+                                is_true(PyObject_GetAttr(model, names.training), true),
+                                has_gradients()};
+    if (pass.is_in_training_mode && pass.has_gradients && torch.trained_address != model) {
         torch.trained_address = model;
         Py_XSETREF(torch.trained_model, PyWeakref_NewRef(model, NULL));
         PyErr_Clear();
     }
-    return WORK_TRAINS;
+    note_first_found_step();
+    follow_task();
+    bool has_begun = probe.found_begin_forward(&pass);
+    note_step_changed();
+    return has_begun;
 }
 
 static PyObject *call_module(PyObject *function, PyObject *const *args, size_t count,
@@ -80,7 +88,7 @@ static PyObject *call_module(PyObject *function, PyObject *const *args, size_t c
     if (is_part_of_other_work() || PyVectorcall_NARGS(count) == 0 || !is_model(args[0])) {
         return torch.ordinary_call(function, args, count, keywords);
     }
-    bool is_timed = begin_found(torch.forward, work_of(args[0]));
+    bool is_timed = begin_forward(args, count, keywords);
     is_inside_torch_work = true;
     PyObject *result = torch.ordinary_call(function, args, count, keywords);
     is_inside_torch_work = false;

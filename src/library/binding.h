@@ -11,6 +11,8 @@
 #include "library/record.h"
 #include "library/reports.h"
 #include "probe/found.h"
+#include "probe/held_collections.h"
+#include "probe/items.h"
 #include "probe/loops.h"
 #include "probe/process.h"
 #include "probe/sections.h"
@@ -39,6 +41,9 @@
     X(duration_add)                                                                                \
     X(durations_add)                                                                               \
     X(counter_add)                                                                                 \
+    X(items_add)                                                                                   \
+    X(collection_hold_begin)                                                                       \
+    X(collection_hold_end)                                                                         \
     X(feed_open)                                                                                   \
     X(feed_prepare)                                                                                \
     X(feed_ask)                                                                                    \
@@ -48,6 +53,7 @@
     X(feeds_group_batches)                                                                         \
     X(feeds_finish_step)                                                                           \
     X(found_begin)                                                                                 \
+    X(found_begin_forward)                                                                         \
     X(found_end)                                                                                   \
     X(found_end_steps)                                                                             \
     X(found_update)                                                                                \

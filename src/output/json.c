@@ -103,6 +103,9 @@ static void add_loop(struct buffer *out, const struct profile *profile, uint32_t
     json_integer(out, "steps", (int64_t)loop->step_count, true);
     json_seconds(out, "total_s", loop->total_s);
     json_seconds(out, "between_s", loop->between_s);
+    double items = loop_items_per_step(loop) * (double)loop->steps.samples / profile->ranks;
+    json_number(out, "items", round(items));
+    json_seconds(out, "items_per_s", items / loop->total_s);
     put_distribution(out, &loop->step_time);
     buffer_add_text(out, "}");
 }

@@ -52,6 +52,13 @@ static void say_headline(struct writer *writer, uint32_t index) {
     add_duration(text, node->loop->total_s);
     buffer_add_text(text, ", ");
     add_step_rates(text, node->loop, steps->sum);
+    double items_per_step = loop_items_per_step(node->loop);
+    if (items_per_step > 1) {
+        buffer_add_text(text, ", ");
+        add_significant(text,
+                        items_per_step * (double)steps->samples / seconds_of((double)steps->sum));
+        buffer_add_text(text, " items/s");
+    }
     buffer_add_text(text, ", median ");
     add_duration(text, node->loop->step_time.p50_s);
     if (steps->between > 0) {
@@ -129,10 +136,10 @@ static void say_notes(struct writer *writer, uint32_t index) {
             add_duration(&writer->text, outside_s);
             buffer_add_text(&writer->text, " of ");
             add_whole_path(writer, index);
-            buffer_add_text(
-                &writer->text,
-                " is in no counted step, such as one that is open or was cut by a reset. "
-                "It is in the shares and totals, but not in the time per step.");
+            buffer_add_text(&writer->text,
+                            " is in no counted step: in one that is open or was cut by a reset, or "
+                            "after a found loop ended. "
+                            "It is in the shares and totals, but not in the time per step.");
             say(writer, SENTENCE_NOTE);
         }
     }

@@ -10,21 +10,32 @@ static atomic_bool has_optimizer;
 
 void found_note_optimizer(void) { STORE(has_optimizer, true); }
 
+bool boundary_has_optimizer(void) { return LOAD(has_optimizer); }
+
 static struct step *boundary_step(const struct thread *thread) {
     struct step *step = found_step(thread);
     return step && step->found.source == FOUND_BOUNDARY ? step : NULL;
 }
 
-static void open_step(struct thread *thread, const lap_name *name) {
-    found_step_open(thread, name, NO_STEP, (struct found_step){.source = FOUND_BOUNDARY},
-                    ticks_now());
+static void open_step(struct thread *thread, const lap_name *name, uint64_t now) {
+    found_step_open(thread, name, NO_STEP, (struct found_step){.source = FOUND_BOUNDARY}, now);
+}
+
+void boundary_resume_training(struct thread *thread, uint64_t now) {
+    const struct finder *finder = thread->finder;
+    const struct frame *top = thread->stack->top;
+    const struct node *loop = node_find(&thread->nodes, top->node->path, finder->train, PATH_LOOP);
+    if (loop && loop->steps_numbered > 0 && !top->step && !finder->feed_has_trained &&
+        may_find_steps(false)) {
+        open_step(thread, finder->train, now);
+    }
 }
 
 void boundary_open_if_due(struct thread *thread) {
     const struct finder *finder = thread->finder;
     if (finder->watched_loop && finder->saw_boundary && !thread->stack->top->step &&
         depth_of(thread->stack) <= finder->floor && may_find_steps(false)) {
-        open_step(thread, finder->watched_loop);
+        open_step(thread, finder->watched_loop, ticks_now());
     }
 }
 
@@ -33,7 +44,7 @@ static void offer_step(struct thread *thread, const lap_name *name) {
     const struct frame *top = thread->stack->top;
     const struct node *loop = node_find(&thread->nodes, top->node->path, name, PATH_LOOP);
     if (top == thread->stack->frames || (loop && loop->steps_numbered > 1)) {
-        open_step(thread, name);
+        open_step(thread, name, ticks_now());
     } else if (finder->watched_loop == name) {
         boundary_open_if_due(thread);
     } else {
@@ -95,6 +106,7 @@ void found_update(void) {
             add_simulated_time(step->node, 0);
         }
         thread->finder->has_updated = true;
+        thread->finder->evaluation.updates++;
         pass_boundary(thread, thread->finder->train);
     }
 }

@@ -36,6 +36,7 @@ static bool awaits_first_ask(struct thread *thread) {
 void feed_prepare(const struct feed *feed) {
     struct thread *thread = may_find_steps(feed->is_framework) ? finder_enter() : NULL;
     if (thread && !awaits_first_ask(thread)) {
+        evaluation_end(thread);
         journal_conclude(thread);
         journal_start(thread, feed);
         thread->finder->journal.is_fresh = true;
@@ -76,8 +77,12 @@ static bool takes_more_batches(const struct finder *finder, const struct step *s
 
 void feed_ask(const struct feed *feed) {
     struct thread *thread = finder_enter();
+    if (!thread) {
+        return;
+    }
+    evaluation_end(thread);
     bool may_step = may_find_steps(feed->is_framework);
-    if (!thread || (may_step && thread->finder->journal.stack && ask_in_journal(thread, feed))) {
+    if (may_step && thread->finder->journal.stack && ask_in_journal(thread, feed)) {
         return;
     }
     struct step *step = step_of(thread, feed);
@@ -109,9 +114,21 @@ static void end_step_of(const struct feed *feed, bool may_go_on) {
         return;
     }
     const struct finder *finder = thread->finder;
+    if (finder->evaluation.held_count > 0 && step_of(thread, feed)) {
+        evaluation_end(thread);
+    }
+    /* As in `batches = iter(loader)`, the next pass has begun before this one is released. */
+    const struct journal *journal = &finder->journal;
+    struct step *old = journal->stack && journal->asks == 0 && journal->count > 0 && !may_go_on
+                           ? step_of(thread, feed)
+                           : NULL;
+    if (old && thread->stack->top == frame_of(old)) {
+        found_step_end(thread, old, journal->entries[0].at);
+    }
     if (finder->journal.stack && (is_journalled(finder, feed) || step_of(thread, feed))) {
         journal_conclude(thread);
     }
+    thread->finder->read_ahead.source = NULL;
     struct step *step = step_of(thread, feed);
     if (step && !(may_go_on && takes_more_batches(finder, step))) {
         frames_abandon(thread, thread->stack, frame_of(step));

@@ -9,19 +9,21 @@
 #ifndef LAPTIME_PROBE_FINDER_H
 #define LAPTIME_PROBE_FINDER_H
 
-#include "probe/found.h"
+#include "probe/evaluation.h"
+#include "probe/held_collections.h"
 #include "probe/pausing.h"
 
-enum { JOURNAL_ENTRIES = 128, JOURNAL_DEPTH = 8 };
+enum { JOURNAL_ENTRIES = 192, JOURNAL_DEPTH = 8 };
 
 /* More requests than this with no model at work are steps, not reading ahead. */
 enum { MOST_READ_AHEAD = 4 };
 
 struct journal_entry {
-    enum { ENTRY_ASK, ENTRY_BEGIN, ENTRY_END } kind;
+    enum { ENTRY_ASK, ENTRY_BEGIN, ENTRY_END, ENTRY_ITEMS } kind;
     enum ending ending;
     const lap_name *name;
     uint64_t at;
+    struct items items;
 };
 
 struct journal {
@@ -43,14 +45,16 @@ struct finder {
     const lap_name *eval;
     const lap_name *sim;
     struct journal journal;
+    struct evaluation evaluation;
 
-    bool groups_batches;
     int64_t group_start;
+    bool groups_batches;
     bool feed_has_trained;
-    uint64_t unfed_steps;   /* that the optimizer has ended since a feed last trained */
-    uint64_t gathered_feed; /* whose batches are only being put aside */
-    uint64_t advances;      /* since the last update */
     bool has_updated;
+    uint64_t unfed_steps;    /* that the optimizer has ended since a feed last trained */
+    uint64_t gathered_feed;  /* whose batches are only being put aside */
+    uint64_t advances;       /* since the last update */
+    struct items read_ahead; /* a batch that a framework took before its first step began */
 
     /* A step ended inside a section of the user's, so the next begins when that does. */
     bool must_roll;
@@ -63,6 +67,8 @@ struct finder {
     const lap_name *updating;
     struct paused_frames paused_update;
     size_t paused_depth;
+
+    struct held_collections collections;
 };
 
 /* found_steps.c. NULL if the thread is not timed. */
@@ -97,6 +103,7 @@ bool journal_is_full(const struct journal *journal);
 bool journal_has_open(const struct journal *journal, const lap_name *name);
 void journal_begin(struct thread *thread, const lap_name *name);
 void journal_end(struct thread *thread, const lap_name *name, enum ending ending);
+void journal_add_items(struct thread *thread, struct items items);
 
 /* Each empties it: as sections with no step; as that loop's; by what it shows once its first step
  * is over; or by a guess, in the middle of that step. */
@@ -108,9 +115,13 @@ void journal_guess(struct thread *thread);
 /* boundaries.c */
 void boundary_note_work(struct thread *thread, enum work work);
 void boundary_open_if_due(struct thread *thread);
+bool boundary_has_optimizer(void);
+
+/* Opens a step of the training loop, which counts once the optimizer ends it. */
+void boundary_resume_training(struct thread *thread, uint64_t now);
 
 /* For the user's own calls. */
-void finder_before_begin(struct thread *thread);
+void finder_before_begin(struct thread *thread, const lap_name *section); /* NULL for a value */
 void finder_before_end(struct thread *thread);
 void finder_after_end(struct thread *thread);
 void finder_give_way(struct thread *thread);

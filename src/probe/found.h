@@ -48,12 +48,24 @@ void feed_close(struct feed *feed);
 void feeds_group_batches(bool groups, int64_t start);
 void feeds_finish_step(void);
 
-/* Ends the loaders' steps, where that is sure to be right, and drops those that had only begun. */
+/* Ends the open step, or drops it if it had only begun. A framework's step ends only at exit. */
 void found_end_steps(bool at_exit);
 
 /* False, and no section, if one of that name is open in this step. */
 bool found_begin(const lap_name *name, enum work work);
 void found_end(const lap_name *name, enum ending ending);
+
+/* One call of an outermost module. */
+struct forward_pass {
+    const lap_name *name;
+    const void *model; /* only compared */
+    uint64_t items;    /* 0 if unknown */
+    bool is_in_training_mode;
+    bool has_gradients;
+};
+
+/* found_begin, for a forward pass. */
+bool found_begin_forward(const struct forward_pass *pass);
 
 /* With no feed, each of these ends a step. */
 void found_update(void);

@@ -2,6 +2,8 @@
 #include "probe/finder.h"
 
 #include "probe/frames.h"
+#include "probe/items.h"
+#include "probe/last_step.h"
 
 static struct frame *open_in_this_step(const struct stack *stack, const lap_name *name) {
     for (struct frame *frame = stack->top;
@@ -36,6 +38,10 @@ static void note_in_step(struct thread *thread, enum work work) {
     if (step) {
         step->found.has_work = true;
         step->found.has_learnt |= work >= WORK_LEARNS;
+        step->found.has_simulated |= work == WORK_SIMULATES;
+    }
+    if (work >= WORK_LEARNS && thread->stack->top->step) {
+        thread->stack->top->step->items.await_backward = false;
     }
 }
 
@@ -50,11 +56,7 @@ static void pause_update(struct thread *thread) {
     }
 }
 
-bool found_begin(const lap_name *name, enum work work) {
-    struct thread *thread = finder_enter();
-    if (!thread) {
-        return false;
-    }
+static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     struct finder *finder = thread->finder;
     if (finder->journal.stack) {
         note_in_journal(thread, work);
@@ -74,12 +76,36 @@ bool found_begin(const lap_name *name, enum work work) {
     if (open_in_this_step(thread->stack, name)) {
         return false;
     }
+    collections_release(thread);
     if (work == WORK_UPDATES) {
         finder->updating = name;
     } else if (work >= WORK_INFERS) {
         pause_update(thread);
     }
     return frame_push(thread, name, PATH_SECTION, BY_FOUND, ticks_now()) != NULL;
+}
+
+bool found_begin(const lap_name *name, enum work work) {
+    struct thread *thread = finder_enter();
+    if (thread) {
+        evaluation_before_work(thread, work);
+    }
+    return thread && begin(thread, name, work);
+}
+
+bool found_begin_forward(const struct forward_pass *pass) {
+    struct thread *thread = finder_enter();
+    if (!thread) {
+        return false;
+    }
+    bool trains = pass->is_in_training_mode && pass->has_gradients;
+    if (evaluation_holds(thread, pass)) {
+        return true;
+    }
+    bool has_begun = begin(thread, pass->name, trains ? WORK_TRAINS : WORK_INFERS);
+    items_add((struct items){pass->model, pass->items, .are_for_training = trains,
+                             .await_backward = pass->has_gradients});
+    return has_begun;
 }
 
 static struct frame *find_open(const struct stack *stack, const lap_name *name) {
@@ -99,6 +125,9 @@ void found_end(const lap_name *name, enum ending ending) {
     }
     struct finder *finder = thread->finder;
     struct stack *stack = thread->stack;
+    if (evaluation_end_pass(thread, name, now)) {
+        return;
+    }
     if (journal_has_open(&finder->journal, name)) {
         journal_end(thread, name, ending);
         return;
@@ -117,8 +146,7 @@ void found_end(const lap_name *name, enum ending ending) {
     }
     struct step *step = found_step(thread);
     if (step) {
-        step->found.active_at = now;
-        step->found.inner_ns_then = frame_of(step)->inner_ns;
+        step_note_activity(step, now);
     }
     if (finder->paused_update.frames.count > 0 && depth_of(stack) == finder->paused_depth) {
         frames_resume(thread, &finder->paused_update, 0);

@@ -3,6 +3,7 @@
 
 #include "probe/controls.h"
 #include "probe/frames.h"
+#include "probe/last_step.h"
 #include "probe/loops.h"
 #include "probe/thread.h"
 
@@ -17,17 +18,23 @@ void count_open_frameworks(int change) { atomic_fetch_add(&open_frameworks, chan
 
 void finder_attend(struct thread *thread) {
     const struct finder *finder = thread->finder;
-    bool should = finder->journal.stack || finder->must_roll || finder->watched_loop;
+    bool should = finder->journal.stack || finder->must_roll || finder->watched_loop ||
+                  evaluation_is_pending(&finder->evaluation) || finder->collections.count > 0;
     if (should != finder_is_attentive(thread)) {
         atomic_fetch_xor(&thread->attention, ATTEND_FINDER);
     }
 }
 
-/* Another task's journal cannot be entered from this one. */
+/* What another task held back cannot be entered from this one. */
 static void drop_foreign_journal(struct thread *thread) {
     struct journal *journal = &thread->finder->journal;
+    struct evaluation *evaluation = &thread->finder->evaluation;
     if (journal->stack && journal->stack != thread->stack) {
         journal->stack = NULL;
+        finder_attend(thread);
+    }
+    if (evaluation->held_count > 0 && evaluation->stack != thread->stack) {
+        evaluation->held_count = 0;
         finder_attend(thread);
     }
 }
@@ -90,31 +97,27 @@ void found_step_roll(struct thread *thread, struct step *step) {
     if (!finder->must_roll) {
         const lap_name *name = frame_of(step)->name;
         struct found_step next = {step->found.source, step->found.feed,
-                                  .is_confirmed = was_put_off && !is_boundary};
+                                  .is_confirmed = was_put_off && !is_boundary,
+                                  .is_open_ended = step->found.is_open_ended};
+        struct items items = step->items;
         uint64_t now = ticks_now();
+        finder->evaluation.step_ticks = now - frame_of(step)->start;
+        step_note_successor(thread, step, now);
         found_step_end(thread, step, now);
         finder->watched_loop = NULL;
         /* After a loader's pass, the optimizer only finishes what was read ahead. */
         bool is_last = is_boundary && finder->feed_has_trained && name == finder->train &&
                        ++finder->unfed_steps <= MOST_READ_AHEAD;
-        if (!is_last && may_find_steps(next.source == FOUND_FRAMEWORK)) {
-            found_step_open(thread, name, NO_STEP, next, now);
+        step = !is_last && may_find_steps(next.source == FOUND_FRAMEWORK)
+                   ? found_step_open(thread, name, NO_STEP, next, now)
+                   : NULL;
+        /* A framework may read ahead, and then its last step's batch is already counted. */
+        if (step && next.source == FOUND_FRAMEWORK && items.are_from_loader && items.count > 0) {
+            step->items = items;
+            step->items.count = 0;
         }
     }
     finder_attend(thread);
-}
-
-/* Something keeps its iterator alive, so only its last section says when it was over. */
-static void end_at_exit(struct thread *thread, struct step *step) {
-    const struct frame *frame = frame_of(step);
-    const struct found_step *found = &step->found;
-    uint64_t now = ticks_now();
-    if (!found->is_confirmed ||
-        (found->has_work && now - found->active_at < found->active_at - frame->start)) {
-        found_step_end(thread, step, now);
-    } else if (found->has_work && frame->inner_ns == found->inner_ns_then) {
-        found_step_end(thread, step, found->active_at);
-    }
 }
 
 void found_end_steps(bool at_exit) {
@@ -123,23 +126,27 @@ void found_end_steps(bool at_exit) {
     if (!thread) {
         return;
     }
+    evaluation_end(thread);
     journal_conclude(thread);
     struct step *step = found_step(thread);
-    if (step && at_exit && thread->stack->top == frame_of(step)) {
-        end_at_exit(thread, step);
-    } else if (step && !at_exit && step->found.source != FOUND_FRAMEWORK && is_clear_above(step)) {
+    if (step && (at_exit ? thread->stack->top == frame_of(step)
+                         : step->found.source != FOUND_FRAMEWORK && is_clear_above(step))) {
+        step->found.is_open_ended |= at_exit;
         found_step_end(thread, step, ticks_now());
     }
 }
 
-void finder_before_begin(struct thread *thread) {
+void finder_before_begin(struct thread *thread, const lap_name *section) {
     drop_foreign_journal(thread);
+    evaluation_before_section(thread, section);
     journal_guess(thread);
+    collections_release(thread);
     boundary_open_if_due(thread);
 }
 
 void finder_before_end(struct thread *thread) {
     drop_foreign_journal(thread);
+    evaluation_before_section(thread, NULL);
     journal_conclude(thread);
 }
 
@@ -161,6 +168,7 @@ void finder_give_way(struct thread *thread) {
         return;
     }
     drop_foreign_journal(thread);
+    evaluation_end(thread);
     journal_enter_plain(thread);
     for (struct step *step; (step = found_step(thread)) && is_clear_above(step);) {
         step->found.is_confirmed &= step->found.has_learnt;

@@ -4,6 +4,7 @@
 
 #include "base/warn.h"
 #include "probe/controls.h"
+#include "probe/last_step.h"
 #include "probe/thread.h"
 
 /* Folded recursion and forgotten stops take frames beyond the depth limit, but not without end. */
@@ -209,10 +210,12 @@ void frame_pop(struct thread *thread, struct stack *stack, uint64_t now, enum en
 
 void frame_end(struct thread *thread, struct stack *stack, uint64_t now) {
     struct step *step = stack->top->own_step;
-    bool is_void = stack->top->traits & FRAME_OWNS_STEP && step->found.source != FOUND_NOT &&
-                   !step->found.is_confirmed;
+    bool is_found = stack->top->traits & FRAME_OWNS_STEP && step->found.source != FOUND_NOT;
+    bool is_void = is_found && !step->found.is_confirmed;
     if (is_void) {
         step_return_number(step);
+    } else if (is_found && step->found.is_open_ended && step->node) {
+        now = last_step_trim(thread, step, now);
     }
     frame_pop(thread, stack, now, is_void ? END_DISCARDED : END_COUNTED);
 }

@@ -23,7 +23,8 @@ struct frame *frame_push_any(struct thread *thread, const lap_name *name, enum p
 /* Ends the top frame, in any state. Afterwards call stack_announce. */
 void frame_pop(struct thread *thread, struct stack *stack, uint64_t now, enum ending ending);
 
-/* The same, as a finished call; but a found step that came to nothing is dropped. */
+/* The same, as a finished call; but a found step that came to nothing is dropped, and the last of
+ * a loop may have ended earlier. */
 void frame_end(struct thread *thread, struct stack *stack, uint64_t now);
 
 /* Ends the frames above `frame`. Sections that the user left open get a warning. */

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "probe/frames.h"
+#include "probe/items.h"
+#include "probe/last_step.h"
 
 static const lap_name *guess_of(const struct finder *finder) {
     const struct journal *journal = &finder->journal;
@@ -41,7 +43,7 @@ void journal_start(struct thread *thread, const struct feed *feed) {
 }
 
 bool journal_is_full(const struct journal *journal) {
-    return journal->depth == JOURNAL_DEPTH || journal->count + JOURNAL_DEPTH + 2 > JOURNAL_ENTRIES;
+    return journal->depth == JOURNAL_DEPTH || journal->count + JOURNAL_DEPTH + 3 > JOURNAL_ENTRIES;
 }
 
 void journal_ask(struct thread *thread, const struct feed *feed) {
@@ -73,9 +75,18 @@ void journal_end(struct thread *thread, const lap_name *name, enum ending ending
     uint64_t now = ticks_now();
     for (const lap_name *ended = NULL; ended != name;) {
         ended = journal->open[--journal->depth];
-        journal->entries[journal->count++] = (struct journal_entry){ENTRY_END, ending, ended, now};
+        journal->entries[journal->count++] =
+            (struct journal_entry){ENTRY_END, ending, ended, .at = now};
     }
     announce_guess(thread);
+}
+
+void journal_add_items(struct thread *thread, struct items items) {
+    struct journal *journal = &thread->finder->journal;
+    if (journal->count + journal->depth + 1 < JOURNAL_ENTRIES) {
+        journal->entries[journal->count++] =
+            (struct journal_entry){ENTRY_ITEMS, .at = ticks_now(), .items = items};
+    }
 }
 
 /* iter() and the first wait for a batch are one call. Gives the entry at which that goes on. */
@@ -89,10 +100,21 @@ static size_t skip_seam(const struct journal *journal, size_t at) {
     return is_seam ? next : at;
 }
 
+static void enter_items(struct thread *thread, struct items items) {
+    struct step *step = thread->stack->top->step;
+    struct items *read_ahead = &thread->finder->read_ahead;
+    if (step && step->found.source == FOUND_FRAMEWORK && read_ahead->source == items.source) {
+        items.count += read_ahead->count;
+    }
+    *read_ahead = step ? (struct items){0} : items;
+    step_add_items(step, items);
+}
+
 static void replay(struct thread *thread, struct step *step, bool asks_are_steps) {
     struct journal *journal = &thread->finder->journal;
     struct stack *stack = thread->stack;
     uint32_t asks = 0;
+    collections_release(thread);
     for (size_t i = 0; i < journal->count; i++) {
         const struct journal_entry *entry = &journal->entries[i];
         size_t after_seam = asks == 0 ? skip_seam(journal, i) : i;
@@ -103,11 +125,18 @@ static void replay(struct thread *thread, struct step *step, bool asks_are_steps
             frame_push(thread, entry->name, PATH_SECTION, BY_FOUND, entry->at);
         } else if (entry->kind == ENTRY_END && stack->top->name == entry->name) {
             frame_pop(thread, stack, entry->at, entry->ending);
+            if (found_step(thread)) {
+                step_note_activity(found_step(thread), entry->at);
+            }
+        } else if (entry->kind == ENTRY_ITEMS) {
+            enter_items(thread, entry->items);
         } else if (entry->kind == ENTRY_ASK && asks++ > 0 && step && asks_are_steps) {
-            struct found_step next = step->found;
+            struct found_step next = {step->found.source, step->found.feed, step->found.helper,
+                                      .is_confirmed = journal->confirmed >= asks,
+                                      .is_open_ended = step->found.is_open_ended};
             const lap_name *name = frame_of(step)->name;
+            step_note_successor(thread, step, entry->at);
             found_step_end(thread, step, entry->at);
-            next.is_confirmed = journal->confirmed >= asks;
             step = found_step_open(thread, name, NO_STEP, next, entry->at);
         }
     }
@@ -159,12 +188,14 @@ void journal_enter_as(struct thread *thread, const lap_name *name, bool asks_are
     for (; outer && makes_way(finder, outer, name); outer = found_step(thread)) {
         found_step_end(thread, outer, start);
     }
+    collections_release(thread);
     bool is_grouped = finder->groups_batches && name == finder->train;
     finder->feed_has_trained |= name == finder->train;
     finder->unfed_steps = name == finder->train ? 0 : finder->unfed_steps;
     finder->watched_loop = NULL;
     struct found_step found = {feed->is_framework ? FOUND_FRAMEWORK : FOUND_LOADER, feed->id,
-                               journal->helper, .is_confirmed = journal->confirmed > 0};
+                               journal->helper, .is_confirmed = journal->confirmed > 0,
+                               .is_open_ended = !feed->is_framework};
     replay(
         thread,
         found_step_open(thread, name, is_grouped ? finder->group_start : feed->start, found, start),

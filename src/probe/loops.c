@@ -277,7 +277,8 @@ struct pass *pass_find_open(const lap_name *name, const struct pass *within) {
 
 bool inside_a_step(void) {
     const struct thread *thread = thread_if_joined();
-    if (thread && thread->finder && thread->finder->journal.stack) {
+    const struct finder *finder = thread ? thread->finder : NULL;
+    if (finder && (finder->journal.stack || finder->evaluation.held_count > 0)) {
         return false; /* a section would force its loop's name to be guessed */
     }
     return step_current_loop() != path_root() || (thread && thread->stack->top->step);

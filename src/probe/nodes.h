@@ -30,6 +30,7 @@ struct node {
     uint64_t idle_since; /* ticks; 0 if unknown */
     uint64_t steps_numbered;
     double simulated_s;
+    uint64_t latest_tails[2]; /* in ticks; see last_step.h */
 };
 
 struct node_table {

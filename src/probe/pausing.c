@@ -83,7 +83,7 @@ static bool would_resume_at_home(const struct thread *thread, const struct call 
 void call_resume(struct call *call, const lap_name *name, bool closing) {
     struct thread *thread = thread_enter();
     if (finder_is_attentive(thread)) {
-        finder_before_begin(thread);
+        finder_before_begin(thread, name);
     }
     if (thread && call->paused.frames.count > 0) {
         bool leaves_no_trace = closing && !would_resume_at_home(thread, call);

@@ -9,7 +9,7 @@ static NOINLINE const lap_name *begin_any(const lap_name *name, enum opener open
                                           const void *block) {
     struct thread *thread = thread_enter();
     if (finder_is_attentive(thread)) {
-        finder_before_begin(thread);
+        finder_before_begin(thread, name);
     }
     struct frame *frame = thread ? frame_push(thread, name, PATH_SECTION, opener, 0) : NULL;
     if (frame) {

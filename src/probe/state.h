@@ -88,6 +88,14 @@ struct step_part {
     uint64_t ns;
 };
 
+struct items {
+    const void *source; /* the loader that gave them, or the model that took them; NULL if none */
+    uint64_t count;
+    bool are_from_loader;
+    bool are_for_training;
+    bool await_backward; /* until then, the model's further inputs belong to the same batch */
+};
+
 /* What is known of a step that an integration found. */
 struct found_step {
     enum { FOUND_NOT, FOUND_FRAMEWORK, FOUND_LOADER, FOUND_BOUNDARY } source;
@@ -97,9 +105,14 @@ struct found_step {
     bool has_work;
     bool has_learnt;
     bool is_finished;
-    /* When its latest found section ended, and its frame's inner_ns at that moment. */
+    bool has_simulated;
+    bool holds_evaluation; /* inside a section of the user's, so it could not end there */
+    bool is_open_ended;    /* only the next step of its loop shows where it ends */
+    /* When its latest found section ended, and its frame's inner_ns and its parts at that moment.
+     */
     uint64_t active_at;
     uint64_t inner_ns_then;
+    size_t parts_then;
 };
 
 struct step {
@@ -109,6 +122,7 @@ struct step {
     ARRAY(struct step_part) parts;
     uint64_t idle_since;
     uint64_t gap_ns;
+    struct items items;
 
     struct stack *stack; /* NULL while paused */
     size_t depth;

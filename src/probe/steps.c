@@ -43,6 +43,7 @@ void step_release(struct thread *thread, struct step *step) {
     BUMP(step->use, 1);
     step->parts.count = 0;
     step->pass = NULL;
+    step->items.source = NULL;
     step->found.source = FOUND_NOT;
     if (LIKELY(thread->spare_step_count < OWN_SPARE_STEPS)) {
         step->next_spare = thread->spare_steps;
@@ -177,6 +178,10 @@ void step_commit(struct thread *thread, const struct step *step, enum view view,
     }
     if (step->idle_since >= thread->since[view]) {
         BUMP(loop->between, step->gap_ns);
+    }
+    if (step->items.source) {
+        BUMP(loop->items, step->items.count);
+        BUMP(loop->sized_steps, 1);
     }
     if (UNLIKELY(ns > LOAD(loop->slow_floor))) {
         slow_steps_keep(loop, step, ns);

@@ -14,7 +14,7 @@ static const double LONGEST_DURATION_S = 1e8;
 static struct thread *enter_if_enabled(void) {
     struct thread *thread = thread_enter();
     if (finder_is_attentive(thread)) {
-        finder_before_begin(thread);
+        finder_before_begin(thread, NULL);
     }
     return thread && !thread->new_frame_flags ? thread : NULL;
 }

@@ -23,6 +23,15 @@ void loop_average_over(struct profile_loop *loop, uint32_t ranks) {
     loop->between_s = seconds_of((double)loop->steps.between) / ranks;
 }
 
+double loop_items_per_step(const struct profile_loop *loop) {
+    /* Steps that are known only from events, after the latest totals, have no count. */
+    static const double LEAST_SIZED_SHARE = 0.9;
+    double sized = (double)loop->steps.sized_steps;
+    bool is_known = loop->steps.items > 0 && sized > 0 &&
+                    sized >= LEAST_SIZED_SHARE * (double)loop->steps.samples;
+    return is_known ? (double)loop->steps.items / sized : NAN;
+}
+
 static uint32_t stepping_ranks(const struct profile *profile, const struct profile_node *loop) {
     uint32_t ranks = 0;
     for (size_t i = 0; loop->by_rank && i < profile->ranks; i++) {

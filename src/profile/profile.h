@@ -185,6 +185,9 @@ static inline uint64_t count_per_rank(uint64_t count, uint32_t ranks) {
 /* Sets its count and times to their means over that many ranks. */
 void loop_average_over(struct profile_loop *loop, uint32_t ranks);
 
+/* The mean items of a step, in one rank. NaN unless they were counted in nearly every step. */
+double loop_items_per_step(const struct profile_loop *loop);
+
 void profile_finish(struct profile *profile);
 void profile_free(struct profile *profile);
 

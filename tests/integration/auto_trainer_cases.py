@@ -88,6 +88,7 @@ def case_lightning_reads_ahead_without_a_length():
     laptime.auto()
     fit(data=torch.utils.data.DataLoader(Stream()))
     assert (loops()["train"]["steps"], totals()["train/backward"][0]) == (8, 8)
+    assert (loops()["train"]["items"], loops()["eval"]["items"]) == (8, 6)
 
 
 def case_lightning_keeps_the_users_profiler():
@@ -155,6 +156,7 @@ def case_transformers_accumulates_into_one_step():
     train(gradient_accumulation_steps=3)
     assert totals() == training(4, data=12, forward=12, backward=12)
     assert (loops()["train"]["min_s"], loops()["train"]["max_s"]) == (0.028, 0.03)
+    assert loops()["train"]["items"] == 12
 
 
 def case_transformers_logs_evaluates_and_saves():
