@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import struct
 
 import segment_format as segments
 from segment_format import Chunk, varints
@@ -36,6 +37,7 @@ class Run:
         self.random = random.Random(seed)
         self.noise = noise
         self.rss = 100e6
+        self.dt = 0.0
         self.rank = rank
         self.end = varints(1, 1, 0) + _signed(NO_STEP) + _text("")
         self._world_size = world_size
@@ -111,6 +113,14 @@ class Run:
         yield
         self._names = names
 
+    @contextlib.contextmanager
+    def announced(self, loop, step):
+        """Samples meanwhile are in that step, but no event is."""
+        outer = self._names, self._step
+        self._names, self._step = [loop], step
+        yield
+        self._names, self._step = outer
+
     def timed(self, name, ms, *arguments, **options):
         with self.section(name):
             self.spend(ms, *arguments, **options)
@@ -133,7 +143,7 @@ class Run:
         process += varints(1, cpu, wait, 0, 0, 0, 0, 1, self._world_size)
         yield segments.PROCESS, 1, process
         paths = [
-            varints(parent, kind) + _text(name) + (bytes(8) + _signed(0)) * kind
+            varints(parent, kind) + _text(name) + (struct.pack("<d", self.dt) + _signed(0)) * kind
             for parent, kind, name in self._paths
         ]
         yield segments.PATHS, 1, varints(1) + _items(paths)

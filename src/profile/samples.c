@@ -2,26 +2,50 @@
 
 #include <stdlib.h>
 
-bool sample_sums_add(struct sample_sums *sums, struct sample_sum more) {
-    const struct sighting *seen = &more.seen;
-    uint32_t hash = hash_pair((uint64_t)seen->stack << 32 | seen->section,
-                              ((uint64_t)seen->thread_id << 32 | seen->process << 2 | seen->state) ^
-                                  seen->owner);
+static uint32_t hash_of(const struct sighting *seen) {
+    return hash_pair((uint64_t)seen->stack << 32 | seen->section,
+                     ((uint64_t)seen->thread_id << 32 | seen->process << 2 | seen->state) ^
+                         seen->owner);
+}
+
+static struct sample_sum *find_row(const struct sample_sums *sums, const struct sighting *seen,
+                                   uint32_t hash) {
     INDEX_EACH (known, &sums->index, hash) {
         struct sample_sum *row = &sums->rows.items[known - 1];
         if (memcmp(&row->seen, seen, sizeof *seen) == 0) {
-            row->count += more.count;
-            row->ns += more.ns;
-            outermost_add(&row->of_function, more.of_function);
-            outermost_add(&row->of_edge, more.of_edge);
-            return true;
+            return row;
         }
+    }
+    return NULL;
+}
+
+bool sample_sums_add(struct sample_sums *sums, struct sample_sum more) {
+    uint32_t hash = hash_of(&more.seen);
+    struct sample_sum *row = find_row(sums, &more.seen, hash);
+    if (row) {
+        row->count += more.count;
+        row->ns += more.ns;
+        outermost_add(&row->of_function, more.of_function);
+        outermost_add(&row->of_edge, more.of_edge);
+        return true;
     }
     if (!ARRAY_RESERVE(sums->rows, sums->rows.count + 1) ||
         !index_add(&sums->index, hash, sums->rows.count + 1)) {
         return false;
     }
     sums->rows.items[sums->rows.count++] = more;
+    return true;
+}
+
+bool sample_sums_take(struct sample_sums *sums, struct sample_sum *less) {
+    struct sample_sum *row = find_row(sums, &less->seen, hash_of(&less->seen));
+    if (!row || row->count < less->count) {
+        return false;
+    }
+    /* A single sample's time is rounded, so the row's last takes what is left. */
+    less->ns = row->count == less->count ? row->ns : MIN_OF(less->ns, row->ns);
+    row->count -= less->count;
+    row->ns -= less->ns;
     return true;
 }
 

@@ -62,6 +62,11 @@ struct sample_sums {
 };
 
 bool sample_sums_add(struct sample_sums *sums, struct sample_sum more);
+
+/* Takes that many samples out, and sets `less->ns` to the time that went with them. False, and no
+ * change, unless the sums hold them. The row stays, even if it is then empty. */
+bool sample_sums_take(struct sample_sums *sums, struct sample_sum *less);
+
 void sample_sums_free(struct sample_sums *sums);
 
 const char *thread_state_name(enum thread_state state);

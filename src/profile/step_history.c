@@ -84,6 +84,7 @@ void history_free(struct step_history *history) {
         free(history->window_cells.items);
         free(history->samples.items);
         free(history->meanwhile.items);
+        free(history->gap_samples.items);
     }
     free(history);
 }
@@ -238,6 +239,21 @@ void history_finish(struct step_history *history, const struct profile *profile,
 struct kept_step *history_find_step(const struct step_history *history, int64_t number) {
     struct kept_step *step = ARRAY_FLOOR(history->steps, (uint64_t)number);
     return step && step->number == number ? step : NULL;
+}
+
+bool history_is_beside_step(const struct step_history *history, int64_t number, uint64_t time) {
+    /* A sample's time is less exact than its step's number. */
+    enum { MARGIN_NS = 1000000 };
+    const struct kept_step *step = number >= 0 ? history_find_step(history, number) : NULL;
+    if (!step) {
+        return false;
+    }
+    const struct kept_step *before =
+        time < step->start ? history_find_step(history, number - 1) : step;
+    const struct kept_step *after =
+        time < step->start ? step : history_find_step(history, number + 1);
+    return before && after && !before->lacks_start && !after->lacks_start &&
+           time > end_of_step(before) + MARGIN_NS && time + MARGIN_NS < after->start;
 }
 
 void history_totals(const struct step_history *history, const struct profile *profile,

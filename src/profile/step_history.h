@@ -66,6 +66,14 @@ struct step_sample {
     uint16_t holds_gil;
 };
 
+/* Of the stepping thread, between two steps. It may be in another loop. */
+struct gap_sample {
+    uint64_t time;
+    float seconds;
+    uint32_t section; /* a frame, since a profile of one loop has no node for what lies beside it */
+    uint32_t stack;
+};
+
 struct step_history {
     bool failed;
     int rank;
@@ -95,6 +103,7 @@ struct step_history {
     ARRAY(struct step_sample) samples;
     /* Within a kept step whose task was suspended: the event loop, or another task. */
     ARRAY(struct step_sample) meanwhile;
+    ARRAY(struct gap_sample) gap_samples;
 };
 
 /* NULL when memory runs out. */
@@ -130,6 +139,10 @@ void history_finish(struct step_history *history, const struct profile *profile,
 
 /* NULL if it was not kept. */
 struct kept_step *history_find_step(const struct step_history *history, int64_t number);
+
+/* Whether that time is known to lie between step `number` and one beside it. A found step is
+ * published before it is known to be one, so samples outside it may carry its number. */
+bool history_is_beside_step(const struct step_history *history, int64_t number, uint64_t time);
 
 /* Sums the samples of the steps that `wants`, which is also asked about NO_STEP; or all. False when
  * memory runs out. */

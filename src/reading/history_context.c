@@ -10,7 +10,7 @@ enum { SAMPLES_HELD = 100000, SAMPLES_OF_SLOW_STEP = 128, SAMPLES_OF_SLOW_STEPS 
 static const double SLOW = 2; /* times the median */
 
 struct context {
-    const struct profile *profile;
+    struct profile *profile;
     const struct stacks *stacks;
     const struct traced_loop *loop;
     size_t step_at;
@@ -18,6 +18,7 @@ struct context {
     uint64_t stride;
     uint64_t offered;
     uint64_t kept_as_slow;
+    uint64_t offered_in_gaps;
 };
 
 static double overlap_s(const struct usage_sample *sample, uint64_t from, uint64_t to) {
@@ -97,27 +98,85 @@ static uint64_t stride_for(struct context *context, int64_t number) {
     return stride;
 }
 
+static bool is_after_last_step(const struct context *context, uint64_t time) {
+    const struct recorded_process *process = context->loop->process;
+    const struct step_history *history = context->loop->history;
+    const struct process_end *end = &process->record.info.end;
+    return time > history->to && end->state == END_EXITED && history->seen.count > 0 &&
+           end->step <= history->seen.items[history->seen.count - 1].last &&
+           process->record.lost_events == 0 && !context->loop->stream->is_cut;
+}
+
+/* The sums have a sample in the section that the job announced, which for a found loop may prove to
+ * be a step that was over, or that never was one. */
+static void move_out_of_loop(struct context *context, const struct read_sample *read) {
+    struct profile *profile = context->profile;
+    uint32_t loop = context->loop->history->columns[0].node;
+    uint32_t parent = profile->nodes.items[loop].parent;
+    const struct sighting *seen = &read->sample.seen;
+    struct sample_sum sum = {{read->role, .section = loop, .stack = seen->stack,
+                              .state = seen->state, .holds_gil = seen->holds_gil},
+                             1,
+                             .ns = read->sample.ns};
+    if (sample_sums_take(&profile->sampled.sums, &sum)) {
+        sum.seen.section = parent < ROOT_COUNT ? NO_NODE : parent;
+        context->loop->history->failed |= !sample_sums_add(&profile->sampled.sums, sum);
+    }
+}
+
+static void add_gap_sample(struct context *context, const struct sample *read) {
+    struct step_history *history = context->loop->history;
+    if (++context->offered_in_gaps % context->stride == 0) {
+        struct gap_sample *sample = ARRAY_PUSH(history->gap_samples);
+        history->failed |= !sample;
+        if (sample) {
+            *sample = (struct gap_sample){
+                read->time, (float)(seconds_of((double)read->ns) * (double)context->stride),
+                read->seen.section, read->seen.stack};
+        }
+    }
+}
+
+static uint32_t loop_of(const struct profile_node *nodes, uint32_t section) {
+    return nodes[section].loop ? section : nodes[section].enclosing_loop;
+}
+
 static void add_sample(void *data, const struct read_sample *read) {
     struct context *context = data;
     struct step_history *history = context->loop->history;
     const struct sighting *seen = &read->sample.seen;
+    uint64_t time = read->sample.time;
     if (read->process != context->loop->process || seen->thread_id != context->loop->thread_id ||
-        read->sample.time < history->from || read->sample.time > history->to) {
+        time < history->from) {
         return;
     }
     const struct profile_node *nodes = context->profile->nodes.items;
     uint32_t loop = history->columns[0].node;
     uint32_t section =
         section_node(context->profile, context->stacks, seen->section, nodes[loop].root);
-    uint32_t its_loop = nodes[section].loop ? section : nodes[section].enclosing_loop;
+    bool is_in_loop = node_is_under(context->profile, section, loop);
+    bool is_stray = loop_of(nodes, section) == loop &&
+                    (is_after_last_step(context, time) ||
+                     history_is_beside_step(history, read->sample.step, time));
+    if (is_stray && section == loop) {
+        move_out_of_loop(context, read);
+    }
+    if (time > history->to) {
+        return;
+    }
+    section = is_stray ? NO_NODE : section;
+    uint32_t its_loop = loop_of(nodes, section);
     bool is_between =
         its_loop == NO_NODE || node_is_under(context->profile, nodes[loop].parent, its_loop);
+    struct kept_step *open = is_between ? history_find_step(history, read->sample.step) : NULL;
+    bool is_suspended = open && open->thread_id == seen->thread_id && time > open->start &&
+                        time < end_of_step(open);
+    if ((is_stray || !is_in_loop) && !is_suspended) {
+        add_gap_sample(context, &read->sample);
+    }
     if (its_loop != loop && !is_between) {
         return;
     }
-    struct kept_step *open = is_between ? history_find_step(history, read->sample.step) : NULL;
-    bool is_suspended = open && open->thread_id == seen->thread_id &&
-                        read->sample.time > open->start && read->sample.time < end_of_step(open);
     int64_t step = is_between && !is_suspended ? NO_STEP : read->sample.step;
     context->offered++;
     uint64_t stride = stride_for(context, step);
@@ -134,7 +193,7 @@ static void add_sample(void *data, const struct read_sample *read) {
     }
 }
 
-void read_history_context(const struct profile *profile, struct recording *recording,
+void read_history_context(struct profile *profile, struct recording *recording,
                           const struct traced_loop *loops, size_t count) {
     for (const struct traced_loop *loop = loops; loop < loops + count; loop++) {
         const struct step_history *history = loop->history;

@@ -23,7 +23,7 @@ void read_histories(struct profile *profile, struct recording *recording,
                     const struct selection *selection);
 
 /* history_context.c: adds what the process used, and its samples, once the steps are there. */
-void read_history_context(const struct profile *profile, struct recording *recording,
+void read_history_context(struct profile *profile, struct recording *recording,
                           const struct traced_loop *loops, size_t count);
 
 #endif
