@@ -10,6 +10,8 @@
 #include "findings/hot_places.h"
 #include "profile/step_history.h"
 
+#define BETWEEN_NAME "[between steps]"
+
 enum side { BEFORE, AFTER, SIDES };
 
 /* A section's frames are its path. A function's are its caller, if it has one worth naming, and
@@ -20,6 +22,7 @@ struct change {
     uint32_t frame;
     bool has_children;     /* so a section's own time is its [untracked] */
     double seconds[SIDES]; /* own time in a step */
+    double pause_s[SIDES]; /* not in that, unless difference_count_pauses adds it */
 };
 
 typedef ARRAY(struct change) change_list;
@@ -51,6 +54,22 @@ struct sampled_steps {
 };
 void difference_add_samples(struct difference *difference, enum side side,
                             const struct folding *folding, struct sampled_steps steps);
+
+/* Time between the loop's steps. It is shared out among the sections and stacks of `samples`, whose
+ * sections are frames. */
+struct time_between {
+    uint32_t loop;
+    double seconds;
+    bool is_pause;
+    const struct sample_sums *samples;
+};
+void difference_add_between(struct difference *difference, enum side side,
+                            const struct folding *folding, struct time_between between);
+
+void difference_count_pauses(struct difference *difference);
+
+/* From times per step to times per something else, of which a step has that many. */
+void difference_divide(struct difference *difference, enum side side, double divisor);
 
 void difference_finish(struct difference *difference);
 

@@ -1,16 +1,23 @@
+import collections
+import contextlib
+import dataclasses
+import gc
 import inspect
 import itertools
+import json
 import pickle
 import threading
 import warnings
 
 import accelerate
 import laptime
+import numpy
+import pytest
 import torch
 import torch._dynamo
 from cases import serve
 from laptime import _core
-from support import loops, sections, spend, tick, totals
+from support import LAPTIME, loops, report, run, sections, spend, tick, totals
 from tiny_torch import Items, Model, Optimizer, evaluation, loader, training
 from torch.utils.data import DataLoader
 
@@ -181,6 +188,416 @@ def case_an_endless_iterator():
         learn(model, optimizer, next(batches))
     tick(100)
     assert at_exit() == training(7)
+
+
+def take(batches, steps, model, optimizer):
+    """Each step ends with 16 ms of untracked work."""
+    for _ in range(steps):
+        learn(model, optimizer, next(batches))
+        tick(16)
+
+
+def with_tail(steps):
+    return training(steps) | {"train": (steps, steps * 31)}
+
+
+def collect(ms):
+    gc.callbacks.append(lambda phase, _: tick(ms * (phase == "start")))
+    gc.collect(0)
+    gc.callbacks.pop()
+
+
+def case_a_collection_counts_only_if_the_loop_goes_on():
+    model, optimizer = parts()
+    batches = iter(loader(9))
+    for _ in range(3):
+        learn(model, optimizer, next(batches))
+        collect(100)
+    collect(2000)
+    assert at_exit() == training(3) | {"train": (3, 245), "train/[gc]": (2, 200)}
+
+
+def case_a_collection_after_steps_with_no_loader():
+    model, optimizer = parts()
+    for _ in range(3):
+        learn(model, optimizer)
+        collect(100)
+    assert at_exit() == training(3, data=0) | {"train": (3, 242), "train/[gc]": (2, 200)}
+
+
+def case_work_after_a_kept_iterator():
+    batches = iter(loader(9))
+    take(batches, 4, *parts())
+    tick(2000)
+    assert at_exit() == with_tail(4)
+
+
+def case_work_before_a_kept_iterator_is_released():
+    batches = iter(loader(9))
+    take(batches, 4, *parts())
+    tick(2000)
+    del batches
+    assert totals() == with_tail(4)
+
+
+def case_work_between_epochs_that_each_keep_an_iterator():
+    model, optimizer = parts()
+    for _ in range(3):
+        batches = enumerate(loader(9))
+        take((batch for _, batch in batches), 4, model, optimizer)
+        tick(2000)
+    assert at_exit() == with_tail(12)
+    assert loops()["train"]["between_s"] == 4
+
+
+def case_work_between_a_kept_iterator_and_an_evaluation():
+    model, optimizer = parts()
+    batches = iter(loader(9))
+    take(batches, 4, model, optimizer)
+    tick(2000)
+    validate(model, 3)
+    assert at_exit() == with_tail(4) | evaluation(3)
+
+
+def case_sections_and_collections_after_a_kept_iterator():
+    model, optimizer = parts()
+    with laptime.section("fit"):
+        batches = iter(loader(9))
+        for _ in range(4):
+            learn(model, optimizer, next(batches))
+            spend("log", 32)
+            tick(16)
+        spend("plots", 2000)
+        collect(500)
+    (train,) = loops().values()
+    assert (train["steps"], train["min_s"], train["max_s"]) == (4, 0.063, 0.063)
+    rows = sections()
+    assert (rows["fit"]["total_s"], rows["fit/train"]["self_s"]) == (2.752, 0.064)
+
+
+def case_a_slow_step_within_the_loop_keeps_its_time():
+    model, optimizer = parts()
+    batches = iter(loader(9))
+    for index in range(5):
+        take(batches, 1, model, optimizer)
+        tick(2000 * (index == 3))
+    tick(3000)
+    at_exit()
+    train = loops()["train"]
+    assert (train["total_s"], train["max_step"]) == (2.155, 3)
+
+
+def case_a_last_step_that_is_a_little_slower_keeps_its_time():
+    model, optimizer = parts()
+    for index, batch in enumerate(loader(9)):
+        learn(model, optimizer, batch)
+        if index == 3:
+            tick(10)
+            break
+    tick(2000)
+    assert at_exit()["train"] == (4, 70)
+
+
+@contextlib.contextmanager
+def switched(model):
+    model.eval()
+    yield
+    model.train()
+
+
+@contextlib.contextmanager
+def switched_without_gradients(model):
+    with switched(model), torch.no_grad():
+        yield
+
+
+def infer(model, passes, manner=lambda model: torch.no_grad()):
+    with manner(model):
+        for _ in range(passes):
+            model(**BATCH)
+            tick(1)
+
+
+def inferred(steps):
+    return {"eval": (steps, 3 * steps), "eval/forward": (steps, 2 * steps)}
+
+
+def check_evaluation_from_a_list(manner):
+    model, optimizer = parts()
+    infer(model, 12, manner)
+    for _ in range(3):
+        tick(1000)
+        for _ in range(10):
+            learn(model, optimizer)
+        tick(1000)
+        infer(model, 5, manner)
+    tick(1000)
+    assert at_exit() == training(30, data=0) | inferred(27)
+    assert loops()["train"]["between_s"] == 2 * 2.015
+
+
+def case_evaluation_in_eval_mode_without_gradients():
+    check_evaluation_from_a_list(switched_without_gradients)
+
+
+def case_evaluation_in_eval_mode_only():
+    check_evaluation_from_a_list(switched)
+
+
+def case_evaluation_under_no_grad_only():
+    check_evaluation_from_a_list(lambda model: torch.no_grad())
+
+
+def case_evaluation_in_inference_mode_only():
+    check_evaluation_from_a_list(lambda model: torch.inference_mode())
+
+
+def case_evaluation_of_an_averaged_copy():
+    (model, optimizer), copy = parts(), Model().eval()
+    for _ in range(2):
+        for _ in range(10):
+            learn(model, optimizer)
+        infer(copy, 20)
+    assert at_exit() == training(20, data=0) | inferred(40)
+
+
+def case_one_evaluation_pass_after_every_step():
+    model, optimizer = parts()
+    for _ in range(6):
+        learn(model, optimizer)
+        with switched_without_gradients(model):
+            model(**BATCH)
+    assert at_exit() == training(6, data=0) | {"eval": (6, 12), "eval/forward": (6, 12)}
+
+
+def case_one_long_pass_under_no_grad_now_and_then():
+    model, optimizer = parts()
+    model.layers.register_forward_hook(lambda *_: tick(100 * (not torch.is_grad_enabled())))
+    for _ in range(3):
+        for _ in range(10):
+            learn(model, optimizer)
+        with torch.no_grad():
+            model(**BATCH)
+    assert at_exit() == training(30, data=0) | {"eval": (3, 306), "eval/forward": (3, 306)}
+
+
+def case_evaluation_from_a_list_within_and_after_a_loaders_epochs():
+    model, optimizer = parts()
+    for _ in range(2):
+        for index, batch in enumerate(loader(12)):
+            learn(model, optimizer, batch)
+            if index == 5:
+                infer(model, 4, switched_without_gradients)
+        infer(model, 4, switched_without_gradients)
+    assert at_exit() == training(24) | inferred(16)
+
+
+def case_evaluation_from_a_loader_between_steps_with_no_loader():
+    model, optimizer = parts()
+    for _ in range(2):
+        for _ in range(5):
+            learn(model, optimizer)
+        validate(model, 3)
+        tick(1000)
+    assert at_exit() == training(10, data=0) | evaluation(6)
+
+
+def case_a_teachers_pass_is_training():
+    (model, optimizer), teacher = parts(), Model().eval()
+    for _ in range(3):
+        for _ in range(10):
+            with torch.no_grad():
+                teacher(**BATCH)
+            learn(model, optimizer)
+        infer(model, 5)
+    # The teacher's first pass comes before the loop is known of.
+    assert at_exit() == {"forward": (1, 2)} | training(30, data=0, forward=59) | inferred(15)
+
+
+def case_a_target_network_and_acting_are_training():
+    (model, optimizer), target = parts(), Model()
+    acts = [0] * 6 + [1, 0, 0, 1, 2, 1, 4, 3, 4, 4]
+    for passes in acts:
+        with torch.no_grad():
+            for _ in range(passes):
+                model(**BATCH)
+            target(**BATCH)
+        learn(model, optimizer)
+    assert at_exit() == {"forward": (1, 2)} | training(16, data=0, forward=31 + sum(acts))
+
+
+def case_a_generator_in_eval_mode_within_a_loaders_step_is_training():
+    generator, critic = parts(), parts()
+    for batch in loader(4):
+        learn(*generator, batch)
+        with switched_without_gradients(generator[0]):
+            generator[0](**batch)
+        learn(*critic, batch)
+    assert at_exit() == training(4, forward=12, backward=8, optimizer=8)
+
+
+def case_a_model_that_is_trained_in_eval_mode():
+    model, optimizer = parts()
+    model.eval()
+    for _ in range(2):
+        for _ in range(10):
+            learn(model, optimizer)
+        infer(model, 5)
+    assert at_exit() == {"forward": (1, 2)} | training(20, data=0, forward=19) | inferred(10)
+
+
+def case_evaluation_inside_a_section_of_the_users():
+    model, optimizer = parts()
+    for _ in range(3):
+        for _ in range(10):
+            learn(model, optimizer)
+        with laptime.section("validate"):
+            infer(model, 5)
+    at_exit()
+    train = loops()["train"]
+    assert (train["steps"], train["total_s"], train["between_s"]) == (30, 0.42, 0.03)
+
+
+def case_training_resumes_in_a_section_of_the_users():
+    model, optimizer = parts()
+    for _ in range(3):
+        for _ in range(10):
+            with laptime.section("update"):
+                learn(model, optimizer)
+        infer(model, 5)
+    rows = at_exit()
+    assert (rows["train"], rows["eval"]) == ((29, 29 * 14), (15, 45))  # the first shows the loop
+
+
+def items_of(batches, **options):
+    """The items of a loop over a DataLoader, with no model."""
+    laptime.reset()
+    for _ in laptime.loop(DataLoader(batches, **options), "mine"):
+        tick(1)
+    return loops()["mine"]["items"]
+
+
+@dataclasses.dataclass
+class Fields:
+    name: str
+    x: torch.Tensor
+
+
+def case_items_of_batches_of_any_shape():
+    rows = torch.ones(10, 4)
+    pair = collections.namedtuple("pair", "x y")
+    for samples in (
+        rows,
+        list(rows.numpy()),
+        [(row, 1) for row in rows],
+        [pair("name", row) for row in rows],
+        [{"name": "a", "inputs": {"x": row}} for row in rows],
+        ["text"] * 10,
+    ):
+        assert items_of(samples, batch_size=4) == 10
+    for collate in (
+        list,
+        numpy.stack,
+        lambda rows: torch.ones(7, len(rows), 3),
+        lambda rows: (torch.ones(3 * len(rows) + 5, 2), torch.ones(len(rows))),
+        lambda rows: collections.UserDict(x=torch.stack(rows)),
+        lambda rows: Fields("name", torch.stack(rows)),
+    ):
+        assert items_of(torch.ones(10, 5), batch_size=4, collate_fn=collate) == 10
+    assert items_of(rows, batch_sampler=[[0], [1, 2, 3], [4, 5]]) == 6
+    assert items_of(rows, batch_size=4, drop_last=True, collate_fn=lambda rows: None) == 8
+    assert items_of(rows, batch_size=4, collate_fn=lambda rows: None) is None
+    assert items_of(rows, batch_size=None) is None
+
+
+def case_counting_items_runs_none_of_the_jobs_code():
+    calls = []
+
+    class Watched:
+        def __len__(self):
+            calls.append("len")
+
+        def __getattribute__(self, name):
+            calls.append(name)
+
+    class Mode(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            calls.append(function)
+            return function(*args, **kwargs or {})
+
+    full = torch.ones(2, 3)
+    batches = DataLoader(range(6), batch_size=2, collate_fn=lambda _: (Watched(), full))
+    steps = iter(laptime.loop(batches, "mine"))
+    with Mode():
+        list(steps)
+        with_laptime = calls.copy()
+    assert not [call for call in with_laptime if "profiler" not in str(call)]
+    assert loops()["mine"]["items"] == 6
+
+
+def case_items_of_found_loops():
+    model, optimizer = parts()
+    for batch, _ in zip(DataLoader(Items(10), 4), loader(3), strict=True):
+        learn(model, optimizer, batch)
+    with torch.no_grad():
+        for batch in DataLoader(Items(7), 3):
+            model(**batch)
+    at_exit()
+    assert {name: row["items"] for name, row in loops().items()} == {"train": 10, "eval": 7}
+    assert loops()["eval"]["items_per_s"] == 7 / 0.013
+    assert "538 items/s" in str(laptime.stats())
+
+
+def case_items_with_no_loader_are_the_models_input():
+    (model, optimizer), teacher = parts(), Model().eval()
+    for _ in range(5):
+        for _ in range(2):
+            with torch.no_grad():
+                teacher(torch.ones(50, 2))
+            views = model(torch.ones(8, 2))["loss"] + model(x=torch.ones(8, 2))["loss"]
+            views.backward()
+        optimizer.step()
+    with switched_without_gradients(model):
+        for size in (3, 3, 3, 1):
+            model(torch.ones(size, 2))
+    at_exit()
+    assert {name: row["items"] for name, row in loops().items()} == {"train": 80, "eval": 10}
+
+
+def case_items_are_unknown_where_time_may_come_first():
+    model = torch.nn.Sequential(torch.nn.GRU(2, 2))
+    optimizer = Optimizer(model)
+    for _ in range(3):
+        model(torch.ones(35, 4, 2))[0].sum().backward()
+        optimizer.step()
+    train = loops()["train"]
+    assert (train["steps"], train["items"], train["items_per_s"]) == (3, None, None)
+
+
+def case_items_of_the_users_steps_leave_out_an_evaluation_in_them():
+    model, optimizer = parts()
+    for index in laptime.loop(range(4), "mine"):
+        if index == 2:
+            validate(model, 3)
+        learn(model, optimizer, {"x": torch.ones(8, 2)})
+        validate(model, index)
+    assert loops()["mine"]["items"] == 32
+
+
+def case_batches_of_other_sizes_are_compared_per_item():
+    for size in (2, 16):
+        model, optimizer = parts()
+        with laptime.record(f"by{size}"):
+            for batch in DataLoader(Items(128), size):
+                learn(model, optimizer, batch)
+    assert loops(report("by16"))["train"]["items"] == 128
+    result = json.loads(run(LAPTIME, "compare", "by2", "by16", "--json").stdout)
+    assert (result["verdict"], result["unit"]) == ("faster", "item")
+    assert (result["before_s"], result["after_s"]) == pytest.approx((0.016 / 2, 0.030 / 16))
+    changes = {row["path"][-1]: row["change_s"] for row in result["sections"]}
+    assert (changes["data"], changes["optimizer"]) == pytest.approx((0, -0.0035))
+    text = run(LAPTIME, "compare", "by16", "by2", "--fail-above", "5%", status=1).stdout
+    assert text.startswith("Slower: an item of train takes 8.00 ms against 1.88 ms")
 
 
 def case_two_loaders_in_zip():

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import math
 import random
@@ -5,7 +6,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 from made_up import Run
-from support import LAPTIME, run
+from support import LAPTIME, report, run
 
 
 def made_up(path, speed=1.0, extra_ms=0, warmup_ms=0, steps=40, name="train", **options):
@@ -90,6 +91,158 @@ def test_fail_above_needs_an_established_slowdown(tmp_path, speed, status):
     after = side(tmp_path, "b", [0.99 * speed, speed, 1.01 * speed])
     result = run(LAPTIME, "compare", "--fail-above", "5%", *before, "--to", *after, status=status)
     assert ("do not establish it" in result.stderr) == (speed == 1.06)
+
+
+def with_gaps(path, gaps, step_ms=10, steps=50, section=None, dt=0.0, **options):
+    """`gaps(step)` is the time after that step, and the function that it is spent in."""
+    job = Run(**options)
+    job.dt = dt
+    for step in range(steps):
+        for _ in job.steps([step]):
+            job.timed("forward", step_ms, "forward")
+        ms, function = gaps(step)
+        with job.section(section) if section else contextlib.nullcontext():
+            job.spend(ms, function)
+    return job.save(path)
+
+
+def runs(directory, name, count, gaps=lambda step: (0, ""), **options):
+    return [with_gaps(directory / f"{name}{i}", gaps, seed=i, **options) for i in range(count)]
+
+
+def changes(result):
+    return {"/".join(row["path"]): row["change_s"] for row in result["sections"] if row["change_s"]}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(("section", "sampled"), [(None, True), ("log", True), ("log", False)])
+def test_a_slowdown_between_steps_counts(tmp_path, count, section, sampled):
+    options = {"section": section, "sampled": sampled}
+    before = runs(tmp_path, "a", count, lambda step: (10, "write"), **options)
+    after = runs(tmp_path, "b", count, lambda step: (50, "write"), **options)
+    result = compare(before, after)
+    assert (result["verdict"], result["unit"]) == ("slower", "step")
+    assert (result["before_s"], result["after_s"]) == pytest.approx((0.02, 0.06))
+    assert (result["runs"][-1]["step_s"], result["runs"][-1]["between_s"]) == pytest.approx(
+        (0.01, 0.05)
+    )
+    place = "train/[between steps]/log" if section and sampled else "train/[between steps]"
+    assert changes(result) == pytest.approx({place: 0.04})
+    assert [row["name"] for row in result["functions"][:1]] == ["write"] * sampled
+    text = run(LAPTIME, "compare", "--fail-above", "5%", *before, "--to", *after, status=1).stdout
+    assert "with the time between steps, takes 60.0 ms against 20.0 ms" in text
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(("steps", "epoch"), [(50, 10), (60, 20), (50, 25), (10_000, 1000)])
+def test_a_slowdown_between_epochs_counts(tmp_path, count, steps, epoch):
+    def saving(ms):
+        return lambda step: (ms * epoch * (step % epoch == epoch - 1), "save")
+
+    before = runs(tmp_path, "a", count, saving(1), steps=steps, step_ms=1)
+    after = runs(tmp_path, "b", count, saving(5), steps=steps, step_ms=1)
+    result = compare(before, after)
+    assert (result["verdict"], result["functions"][0]["name"]) == ("slower", "save")
+    assert changes(result) == pytest.approx({"train/[between steps]": 0.004 * (1 - epoch / steps)})
+
+
+def test_another_loop_between_steps_counts(tmp_path):
+    def epochs(path, eval_ms):
+        job = Run()
+        for first in range(0, 40, 10):
+            for _ in job.steps(range(first, first + 10)):
+                job.spend(100)
+            for _ in job.steps(range(first, first + 10), "eval"):
+                job.timed("forward", eval_ms)
+        return job.save(path)
+
+    result = compare([epochs(tmp_path / "a", 20)], [epochs(tmp_path / "b", 220)])
+    assert result["verdict"] == "slower"
+    assert changes(result) == pytest.approx({"train/[between steps]/eval/forward": 0.15})
+
+
+@pytest.mark.parametrize("paused", [0, 1, 25])
+@pytest.mark.parametrize("in_every_run", [False, True])
+def test_a_lone_pause_neither_widens_nor_dilutes_a_change(tmp_path, paused, in_every_run):
+    def pausing(step):
+        return (5000, "set_up") if step == paused else (2, "write")
+
+    def steady(step):
+        return 2, "write"
+
+    usual = pausing if in_every_run else steady
+    before = runs(tmp_path, "a", 3, usual)
+    after = runs(tmp_path, "b", 2, usual, step_ms=13) + runs(tmp_path, "c", 1, pausing, step_ms=13)
+    result = compare(before, after)
+    assert 0.21 < result["change_low"] < 0.25 < result["change_high"] < 0.29
+    assert result["runs"][-1]["left_out_s"] == pytest.approx(4.996)
+    assert "came only once in a run is left out: up to 5.00 s" in "".join(result["caveats"])
+    assert "set_up" not in [row["name"] for row in result["functions"]]
+
+
+def test_one_run_with_a_pause_is_not_called_slower(tmp_path):
+    after = runs(tmp_path, "b", 1, lambda step: (5000 * (step == 30), "wait"))
+    result = compare(runs(tmp_path, "a", 1), after)
+    assert (result["verdict"], result["change"]) == ("unclear", pytest.approx(0))
+
+
+def test_runs_of_other_lengths_are_the_same(tmp_path):
+    before = runs(tmp_path, "a", 3, lambda step: (90, "write"), steps=6)
+    result = compare(before, runs(tmp_path, "b", 3, lambda step: (90, "write"), steps=200))
+    assert (result["verdict"], result["change"]) == ("same", pytest.approx(0))
+
+
+def test_fewer_and_longer_steps_of_unknown_size_get_no_verdict(tmp_path):
+    before = runs(tmp_path, "a", 3, steps=400, step_ms=1)
+    after = runs(tmp_path, "b", 3, steps=20, step_ms=5)
+    result = compare(before, after, "--fail-above", "5%")
+    assert result["verdict"] == compare(after, before)["verdict"] == "unclear"
+    assert result["change_low"] < -0.75 < 4 < result["change_high"]
+    assert "If they did the same work, the change is -75%" in result["caveats"][0]
+    more_and_longer = runs(tmp_path, "c", 3, steps=800, step_ms=5)
+    assert compare(before, more_and_longer)["verdict"] == "slower"
+
+
+def test_steps_that_simulate_more_are_compared_per_simulated_second(tmp_path):
+    before = runs(tmp_path, "a", 3, steps=400, step_ms=1, dt=0.002)
+    result = compare(before, runs(tmp_path, "b", 3, steps=40, step_ms=5, dt=0.02))
+    assert (result["verdict"], result["unit"]) == ("faster", "simulated_second")
+    assert (result["before_s"], result["after_s"]) == pytest.approx((0.5, 0.25))
+    assert changes(result) == pytest.approx({"train/forward": -0.25})
+
+
+@pytest.mark.parametrize(("work_ms", "verdict"), [(100, "unclear"), (150, "slower")])
+def test_waiting_for_other_programs_establishes_no_slowdown(tmp_path, work_ms, verdict):
+    def crowded(path, ms, wait_ms):
+        job = Run()
+        for _ in job.steps(20):
+            job.spend(ms)
+            job.spend(wait_ms, has_core=False)
+        return job.save(path)
+
+    before = [crowded(tmp_path / f"a{i}", 100, 0) for i in range(3)]
+    result = compare(before, [crowded(tmp_path / f"b{i}", work_ms, 100) for i in range(3)])
+    assert result["verdict"] == verdict
+    assert result["change_low"] < work_ms / 100 - 1 < work_ms / 100 < result["change_high"]
+    assert "Other programs held up one side more" in result["caveats"][-1]
+
+
+def test_samples_beside_a_found_step_are_not_in_the_loop(tmp_path):
+    """The probe announces a found step before it knows that the loop goes on."""
+    job = Run()
+    for step in range(40):
+        for _ in job.steps([step]):
+            job.timed("forward", 10, "forward")
+            job.spend(10, "prepare")
+        if step % 10 == 9:
+            with job.announced("train", step):
+                job.spend(1000, "draw_plots")
+    job.save(tmp_path / "run")
+    text = run(LAPTIME, "report", tmp_path / "run").stdout
+    table = text[text.index("\nsection") : text.index("\nhot functions")]
+    assert ("prepare" in table, "draw_plots" in table) == (True, False)
+    found = report(tmp_path / "run")["findings"][0]
+    assert (found["kind"], found["function"]) == ("between_steps", "draw_plots")
 
 
 @pytest.mark.parametrize("sampled", [True, False])

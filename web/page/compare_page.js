@@ -6,6 +6,12 @@ import { Steps } from "./steps.js";
 import { duration, largest, seconds, signed, sum, whole } from "./units.js";
 
 const CHANGES_LISTED = 10;
+const UNIT_NAMES = {
+  run: "the run",
+  step: "a step",
+  item: "an item",
+  simulated_second: "a simulated second",
+};
 
 // Orange for slower and blue for faster.
 function changeColour([before, after]) {
@@ -35,10 +41,11 @@ function changeTable(title, changes, nameOf) {
 export class ComparePage {
   constructor(data) {
     const { comparison } = data;
+    const unit = UNIT_NAMES[comparison.unit];
     this.data = data;
     this.charts = data.sides.map(({ steps }) => steps && new StepChart(new Steps(steps)));
     this.flame = new Boxes("Differential flame graph", ({ times: [before, after] }) => [
-      `${duration(before)} to ${duration(after)} a step: ${signed(after - before)}`,
+      `${duration(before)} to ${duration(after)} in ${unit}: ${signed(after - before)}`,
     ]);
     this.shareScale();
     const setLog = (isLog) => {
@@ -64,7 +71,12 @@ export class ComparePage {
         checkbox("Log scale", false, setLog),
         element("div", { className: "pair" }, this.side("before", 0), this.side("after", 1)),
       ),
-      panel("changes", "What changed in a step", [], element("div", { className: "pair" }, tables)),
+      panel(
+        "changes",
+        `What changed in ${unit}`,
+        [],
+        element("div", { className: "pair" }, tables),
+      ),
       panel(
         "flame",
         "Where",
@@ -94,8 +106,21 @@ export class ComparePage {
   }
 
   side(name, at) {
-    const runs = this.data.comparison.runs.filter((run) => run.side === name);
-    const rows = runs.map((run) => [run.name, whole(run.steps), seconds(run.step_s)]);
+    const { comparison } = this.data;
+    const runs = comparison.runs.filter((run) => run.side === name);
+    const columns = [
+      ["run", (run) => run.name],
+      ["steps", (run) => whole(run.steps)],
+      ["each", (run) => seconds(run.step_s)],
+    ];
+    if (comparison.runs.some((run) => run.between_s > 0)) {
+      columns.push(["between steps", (run) => seconds(run.between_s)]);
+    }
+    if (comparison.unit === "item") {
+      columns.push(["items in each", (run) => whole(run.items_per_step)]);
+    }
+    const titles = columns.map(([title]) => title);
+    const rows = runs.map((run) => columns.map(([, cell]) => cell(run)));
     const chart = this.charts[at];
     return element(
       "div",
@@ -103,7 +128,7 @@ export class ComparePage {
       element("h3", {}, at ? "After" : "Before"),
       chart?.canvas,
       chart?.legend(),
-      grid(["run", "steps", "each"], rows),
+      grid(titles, rows),
     );
   }
 
