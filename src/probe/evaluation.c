@@ -8,7 +8,7 @@
 #include "probe/last_step.h"
 
 enum {
-    /* A model's inference is routine if it has a run for every so many updates. */
+    /* A model's inference is routine if it had a run in the latest step, or in one of so many. */
     UPDATES_PER_ROUTINE_RUN = 4,
     /* A run is an evaluation from this many passes, if nothing suggests that it is routine. */
     SHORTEST_SURE_RUN = 3,
@@ -39,7 +39,8 @@ struct habit {
 static struct habit habit_of(struct evaluation *evaluation, const struct forward_pass *pass) {
     const struct known_model *model = model_of(evaluation, pass);
     const struct inference_runs *runs = &model->runs[pass->has_gradients];
-    bool is_routine = runs->finished * UPDATES_PER_ROUTINE_RUN > evaluation->updates;
+    bool is_routine = runs->finished * UPDATES_PER_ROUTINE_RUN > evaluation->updates ||
+                      (runs->finished > 0 && runs->latest_update + 1 >= evaluation->updates);
     return (struct habit){model->is_trained,
                           model->is_trained && !pass->is_in_training_mode &&
                               !(pass->has_gradients && model->learns_in_eval_mode),
@@ -47,8 +48,10 @@ static struct habit habit_of(struct evaluation *evaluation, const struct forward
                           is_routine ? (runs->passes + runs->finished - 1) / runs->finished : 0};
 }
 
-static bool is_surely_evaluation(struct habit habit) {
-    bool is_suspect = habit.was_switched || (habit.is_trained && habit.routine == 0);
+static bool is_surely_evaluation(const struct evaluation *evaluation, struct habit habit) {
+    /* Before the first updates, a teacher has had no chance to show its routine. */
+    bool is_known = habit.is_trained || evaluation->updates >= UPDATES_PER_ROUTINE_RUN;
+    bool is_suspect = habit.was_switched || (is_known && habit.routine == 0);
     return habit.passes >=
            (is_suspect ? SHORTEST_SURE_RUN : 2 * habit.routine + SURPLUS_PASSES + 1);
 }
@@ -59,6 +62,7 @@ static void finish_runs(struct evaluation *evaluation) {
             struct inference_runs *runs = &evaluation->models[i].runs[kind];
             runs->finished += runs->current > 0;
             runs->passes += runs->current;
+            runs->latest_update = runs->current > 0 ? evaluation->updates : runs->latest_update;
             runs->current = 0;
         }
     }
@@ -104,7 +108,8 @@ static void step_evaluation(struct thread *thread, const struct forward_pass *pa
         return;
     }
     if (is_going_on) {
-        step_note_successor(thread, step, now);
+        /* A pass long after the one before it belongs to another evaluation. */
+        step_note_tail(thread, step, now);
     }
     if (step) {
         found_step_end(thread, step, now);
@@ -116,6 +121,9 @@ static void step_evaluation(struct thread *thread, const struct forward_pass *pa
 static void enter_pass(struct thread *thread, const struct held_pass *held) {
     const struct forward_pass *pass = &held->pass;
     collections_release(thread);
+    if (found_step(thread)) {
+        step_check_overdue(thread, found_step(thread), held->start);
+    }
     step_add_items(thread->stack->top->step,
                    (struct items){pass->model, pass->items, .await_backward = pass->has_gradients});
     if (frame_push(thread, pass->name, PATH_SECTION, BY_FOUND, held->start) && held->end) {
@@ -243,7 +251,7 @@ bool evaluation_holds(struct thread *thread, const struct forward_pass *pass) {
     evaluation->latest = *pass;
     struct habit habit = habit_of(evaluation, pass);
     bool is_usual = !habit.was_switched && habit.passes <= habit.routine;
-    if (is_surely_evaluation(habit)) {
+    if (is_surely_evaluation(evaluation, habit)) {
         begin_evaluation(evaluation, pass);
     }
     if (evaluation->evaluated && !is_usual) {

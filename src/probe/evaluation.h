@@ -19,7 +19,8 @@ enum { KNOWN_MODELS = 16, HELD_PASSES = 16 };
 struct inference_runs {
     uint64_t current; /* the passes of the one that is going on */
     uint64_t finished;
-    uint64_t passes; /* of the finished ones */
+    uint64_t passes;        /* of the finished ones */
+    uint64_t latest_update; /* how many there had been when the latest one finished */
 };
 
 struct known_model {

@@ -38,6 +38,7 @@ static void note_in_step(struct thread *thread, enum work work) {
     if (step) {
         step->found.has_work = true;
         step->found.has_learnt |= work >= WORK_LEARNS;
+        step->found.is_overdue &= work < WORK_LEARNS;
         step->found.has_simulated |= work == WORK_SIMULATES;
     }
     if (work >= WORK_LEARNS && thread->stack->top->step) {
@@ -82,7 +83,11 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     } else if (work >= WORK_INFERS) {
         pause_update(thread);
     }
-    return frame_push(thread, name, PATH_SECTION, BY_FOUND, ticks_now()) != NULL;
+    uint64_t now = ticks_now();
+    if (work < WORK_LEARNS && found_step(thread)) {
+        step_check_overdue(thread, found_step(thread), now);
+    }
+    return frame_push(thread, name, PATH_SECTION, BY_FOUND, now) != NULL;
 }
 
 bool found_begin(const lap_name *name, enum work work) {

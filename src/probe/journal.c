@@ -122,6 +122,9 @@ static void replay(struct thread *thread, struct step *step, bool asks_are_steps
             asks += after_seam > i + 1;
             i = after_seam;
         } else if (entry->kind == ENTRY_BEGIN) {
+            if (found_step(thread)) {
+                step_check_overdue(thread, found_step(thread), entry->at);
+            }
             frame_push(thread, entry->name, PATH_SECTION, BY_FOUND, entry->at);
         } else if (entry->kind == ENTRY_END && stack->top->name == entry->name) {
             frame_pop(thread, stack, entry->at, entry->ending);

@@ -11,6 +11,12 @@ static struct frame *own_frame(const struct step *step) {
 }
 
 void step_note_activity(struct step *step, uint64_t now) {
+    if (step->found.is_overdue) {
+        return;
+    }
+    for (size_t i = 0; i < MIN_OF(step->parts.count, PARTS_REMEMBERED); i++) {
+        step->found.part_ns_then[i] = step->parts.items[i].ns;
+    }
     step->found.active_at = now;
     step->found.inner_ns_then = own_frame(step)->inner_ns;
     step->found.parts_then = step->parts.count;
@@ -30,7 +36,7 @@ static uint64_t untracked_tail(const struct thread *thread, const struct step *s
     return now - MIN_OF(tracked_until, now);
 }
 
-void step_note_successor(struct thread *thread, struct step *step, uint64_t now) {
+void step_note_tail(struct thread *thread, struct step *step, uint64_t now) {
     struct node *loop = step->node;
     collections_release(thread);
     if (step->found.is_open_ended && step->found.active_at) {
@@ -38,6 +44,10 @@ void step_note_successor(struct thread *thread, struct step *step, uint64_t now)
         loop->latest_tails[1] = loop->steps_numbered > 1 ? loop->latest_tails[0] : tail;
         loop->latest_tails[0] = tail;
     }
+}
+
+void step_note_successor(struct thread *thread, struct step *step, uint64_t now) {
+    step_note_tail(thread, step, now);
     step->found.is_open_ended = false;
 }
 
@@ -54,19 +64,23 @@ static bool is_foreign(struct thread *thread, const struct step *step, const str
 }
 
 static uint64_t foreign_ns_in_tail(struct thread *thread, const struct step *step) {
-    uint64_t ns = 0;
+    uint64_t all_ns = own_frame(step)->inner_ns - step->found.inner_ns_then;
+    uint64_t ns = step->found.is_overdue ? all_ns : 0;
     for (size_t i = step->found.parts_then; i < step->parts.count; i++) {
         const struct step_part *part = &step->parts.items[i];
         bool is_outermost = part->node->parent == step->node->path;
         ns += is_outermost && is_foreign(thread, step, part->node) ? part->ns : 0;
     }
-    return MIN_OF(ns, own_frame(step)->inner_ns - step->found.inner_ns_then);
+    return MIN_OF(ns, all_ns);
 }
 
 /* Their paths are beneath the loop for good, so their time stays there, but in no step. */
 static void drop_foreign_parts(struct thread *thread, struct step *step, uint64_t ns) {
     size_t kept = MIN_OF(step->found.parts_then, step->parts.count);
-    for (size_t i = kept; i < step->parts.count; i++) {
+    for (size_t i = 0; step->found.is_overdue && i < MIN_OF(kept, PARTS_REMEMBERED); i++) {
+        step->parts.items[i].ns = step->found.part_ns_then[i];
+    }
+    for (size_t i = kept; !step->found.is_overdue && i < step->parts.count; i++) {
         if (!is_foreign(thread, step, step->parts.items[i].node)) {
             step->parts.items[kept++] = step->parts.items[i];
         }
@@ -98,10 +112,23 @@ static uint64_t usual_end(const struct thread *thread, const struct step *step,
     return step->found.active_at + sections + MIN_OF(tails[0], tails[1]);
 }
 
+/* Whether the step would be more than twice as long as it should be, if it ended now. */
+static bool is_far_past(const struct step *step, uint64_t end, uint64_t now) {
+    return now > end && now - end > end - own_frame(step)->start;
+}
+
+void step_check_overdue(const struct thread *thread, struct step *step, uint64_t now) {
+    struct found_step *found = &step->found;
+    if (found->is_open_ended && found->has_learnt && found->active_at &&
+        step->stack->top == own_frame(step)) {
+        found->is_overdue |= is_far_past(step, usual_end(thread, step, 0), now);
+    }
+}
+
 uint64_t last_step_trim(struct thread *thread, struct step *step, uint64_t now) {
     uint64_t foreign_ns = step->found.active_at ? foreign_ns_in_tail(thread, step) : 0;
     uint64_t end = step->found.active_at ? usual_end(thread, step, foreign_ns) : now;
-    if (now <= end || now - end <= end - own_frame(step)->start) {
+    if (!is_far_past(step, end, now)) {
         collections_release(thread);
         return now;
     }

@@ -11,10 +11,16 @@
 
 #include "probe/state.h"
 
+/* A found section of the step begins, which is neither a backward pass nor an update. */
+void step_check_overdue(const struct thread *thread, struct step *step, uint64_t now);
+
 /* A found section of the step has ended. */
 void step_note_activity(struct step *step, uint64_t now);
 
-/* The next step begins now, so this one's end is exact, and its tail is a sample of the loop's. */
+/* The next step begins now, so this one's tail is a sample of the loop's. */
+void step_note_tail(struct thread *thread, struct step *step, uint64_t now);
+
+/* The same, where that also shows that the step lasted until now. */
 void step_note_successor(struct thread *thread, struct step *step, uint64_t now);
 
 /* For an open-ended step at the top of its stack. Takes the sections that ran after its end out of

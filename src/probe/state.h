@@ -96,6 +96,8 @@ struct items {
     bool await_backward; /* until then, the model's further inputs belong to the same batch */
 };
 
+enum { PARTS_REMEMBERED = 12 };
+
 /* What is known of a step that an integration found. */
 struct found_step {
     enum { FOUND_NOT, FOUND_FRAMEWORK, FOUND_LOADER, FOUND_BOUNDARY } source;
@@ -108,11 +110,13 @@ struct found_step {
     bool has_simulated;
     bool holds_evaluation; /* inside a section of the user's, so it could not end there */
     bool is_open_ended;    /* only the next step of its loop shows where it ends */
+    bool is_overdue;       /* a section began long after its training, and may be no part of it */
     /* When its latest found section ended, and its frame's inner_ns and its parts at that moment.
      */
     uint64_t active_at;
     uint64_t inner_ns_then;
     size_t parts_then;
+    uint64_t part_ns_then[PARTS_REMEMBERED];
 };
 
 struct step {
