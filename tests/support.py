@@ -22,6 +22,9 @@ LAPTIME = Path(sys.executable).with_name("laptime")
 FIXTURES = ROOT / "tests" / "fixtures"
 RANK_VARIABLES = (
     "SLURM_JOB_ID",
+    "PBS_JOBID",
+    "LSB_JOBID",
+    "KUBERNETES_SERVICE_HOST",
     "TORCHELASTIC_RUN_ID",
     "RANK",
     "WORLD_SIZE",
@@ -157,13 +160,13 @@ def recorder_of(run_directory):
 class Job:
     """`laptime run` in the background, on a script that talks in lines."""
 
-    def __init__(self, directory, source, *options):
+    def __init__(self, directory, source, *options, prefix=()):
         self.run = directory / "run"
         self._errors = directory / "stderr"
         command = [LAPTIME, "run", "-o", self.run, *options, write_script(directory, source)]
         with self._errors.open("w") as errors:
             self.process = subprocess.Popen(
-                command,
+                [*prefix, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,

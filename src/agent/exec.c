@@ -49,7 +49,9 @@ static void take_off(char **entry, size_t which) {
         return;
     }
     if (strlen(*entry) == strlen(names[which]) + length) {
-        *entry = which == 0 ? "LAPTIME_PRELOADED=1" : "LAPTIME_PRELOADED_OPTION=1";
+        /* Not constants, since bash writes to them. */
+        static char fillers[VARIABLES][32] = {"LAPTIME_PRELOADED=1", "LAPTIME_PRELOADED_OPTION=1"};
+        *entry = fillers[which];
     } else {
         (*entry)[strlen(*entry) - length - 1] = '\0';
     }

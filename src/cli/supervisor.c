@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,6 +31,7 @@ static struct sigaction first_child_action;
 static struct {
     bool job_leads_group;
     int terminal; /* -1 unless there is one, and the job leads a group */
+    bool is_in_pipeline;
     int job_stopped_by;
     bool is_asked_to_stop;
     ARRAY(struct held_signal {
@@ -60,7 +62,7 @@ void supervisor_restore_signals(void) {
 }
 
 /* The job and the rest of a pipeline, such as a pager, share one terminal from two groups. It goes
- * to the one that last asked for it. */
+ * to the one that last asked for it. At first that is the pipeline, so that Ctrl-C reaches both. */
 static bool move_terminal(pid_t from, pid_t to) {
     return own.terminal >= 0 && tcgetpgrp(own.terminal) == from && tcsetpgrp(own.terminal, to) == 0;
 }
@@ -70,6 +72,12 @@ void supervisor_place_job(struct supervised *children) {
     if (own.job_leads_group) {
         witnesses_guard_group(&children->witnesses, children->job);
         own.terminal = open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY);
+    }
+    for (int standard = STDOUT_FILENO; standard <= STDERR_FILENO; standard++) {
+        struct stat status;
+        own.is_in_pipeline |= fstat(standard, &status) == 0 && S_ISFIFO(status.st_mode);
+    }
+    if (!own.is_in_pipeline) {
         move_terminal(getpgrp(), children->job);
     }
 }
@@ -112,7 +120,7 @@ static void hold_pending(struct supervised *children, const struct timespec *pat
 
 static void deliver(pid_t job, const siginfo_t *info, enum audience audience) {
     int signal = info->si_signo;
-    if (signal == SIGCONT) {
+    if (signal == SIGCONT && !own.is_in_pipeline) {
         move_terminal(getpgrp(), job);
     }
     if (audience == SENT_TO_ALL || (audience == SENT_TO_GROUP && getpgid(job) == getpgrp())) {
@@ -230,7 +238,10 @@ int supervise(struct supervised *children) {
                      own.queue.count > 0 ? &(struct timespec){.tv_nsec = ASK_EVERY_NS} : NULL);
         deliver_held(children);
     }
-    move_terminal(children->job, getpgrp());
+    if (move_terminal(children->job, getpgrp()) && WIFSIGNALED(status) &&
+        WTERMSIG(status) == SIGINT) {
+        kill(0, SIGINT); /* the rest of the pipeline has missed that Ctrl-C */
+    }
     witnesses_dismiss(&children->witnesses);
     free(own.queue.items);
     return status;

@@ -6,11 +6,7 @@ static double stopped_s(const struct analysis *analysis, uint64_t from, uint64_t
     ARRAY_EACH (process, analysis->profile->processes) {
         bool is_own =
             process->pid == analysis->history->pid && process->rank == analysis->history->rank;
-        for (size_t i = 0; is_own && i < STOPS_KEPT; i++) {
-            struct stop stop = process->stops[i];
-            uint64_t start = MAX_OF(from, stop.from);
-            ns += MAX_OF(MIN_OF(to, stop.from + stop.ns), start) - start;
-        }
+        ns += is_own ? process_stopped_ns(process, from, to) : 0;
     }
     return seconds_of((double)ns);
 }

@@ -31,6 +31,15 @@ static void add_own_sections(struct difference *difference, const struct profile
     difference_add_section(difference, AFTER, profile, node, seconds_of((double)own_ns));
 }
 
+/* Its few samples would be stretched over time in which nothing ran. */
+static bool was_mostly_stopped(const struct profile *step) {
+    bool was = false;
+    ARRAY_EACH (process, step->processes) {
+        was |= seconds_of((double)process_stopped_ns(process, 0, UINT64_MAX)) > step->wall_s / 3;
+    }
+    return was;
+}
+
 struct difference step_difference(const struct folding *folding) {
     const struct profile *profile = folding->profile;
     const struct profile *whole = profile->whole;
@@ -42,7 +51,8 @@ struct difference step_difference(const struct folding *folding) {
     struct folding of_whole = {whole, false, folding->frames};
     struct findings unused = {0};
     struct analysis *analysis = calloc(1, sizeof *analysis);
-    if (analysis && analysis_start(analysis, &of_whole, whole->chosen_loop, &unused)) {
+    bool has_started = analysis && analysis_start(analysis, &of_whole, whole->chosen_loop, &unused);
+    if (has_started) {
         for (size_t column = 0; column < analysis->history->width; column++) {
             difference_add_section(&difference, BEFORE, whole,
                                    analysis->history->columns[column].node,
@@ -50,6 +60,8 @@ struct difference step_difference(const struct folding *folding) {
         }
         add_own_sections(&difference, profile, analysis->history, profile->chosen_loop,
                          whole->chosen_loop);
+    }
+    if (has_started && !was_mostly_stopped(profile)) {
         struct typical typical = {analysis, profile->source.step};
         difference_add_samples(&difference, BEFORE, &of_whole,
                                (struct sampled_steps){whole->chosen_loop, difference.step_s[BEFORE],

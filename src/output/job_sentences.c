@@ -171,11 +171,7 @@ static void describe_stops(const struct sentence_sink *sink, const struct profil
     double most_s = 0;
     bool may_be_more = false;
     ARRAY_EACH (process, profile->processes) {
-        double seconds = 0;
-        for (size_t i = 0; i < STOPS_KEPT; i++) {
-            seconds += seconds_of((double)process->stops[i].ns);
-        }
-        most_s = fmax(most_s, seconds);
+        most_s = fmax(most_s, seconds_of((double)process_stopped_ns(process, 0, UINT64_MAX)));
         may_be_more |= process->stops[STOPS_KEPT - 1].ns > 0;
     }
     if (most_s > 0) {
@@ -202,9 +198,9 @@ static void describe_recording(const struct sentence_sink *sink, const struct pr
     if (!source->is_one_step) {
         describe_ranks(sink, profile, &text);
         describe_children(sink, profile, &text);
-        describe_stops(sink, profile, &text);
         describe_thinning(sink, source, &text);
     }
+    describe_stops(sink, profile, &text);
     describe_losses(sink, profile);
     if (source->lacks_calls) {
         buffer_add_text(&text, "This step's events were not kept, so only its times are known.");

@@ -43,3 +43,11 @@ void process_info_free(struct process_info *process) {
     free(process->usage.threads.items);
     *process = (struct process_info){0};
 }
+
+uint64_t process_stopped_ns(const struct process_info *process, uint64_t from, uint64_t to) {
+    uint64_t ns = 0;
+    for (size_t i = 0; i < STOPS_KEPT; i++) {
+        ns += stop_overlap(process->stops[i], from, to);
+    }
+    return ns;
+}

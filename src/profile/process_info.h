@@ -58,6 +58,13 @@ struct process_info {
     struct stop stops[STOPS_KEPT]; /* the longest; the rest of the list is zero */
 };
 
+static inline uint64_t stop_overlap(struct stop stop, uint64_t from, uint64_t to) {
+    uint64_t start = MAX_OF(from, stop.from);
+    return MAX_OF(MIN_OF(to, stop.from + stop.ns), start) - start;
+}
+
+uint64_t process_stopped_ns(const struct process_info *process, uint64_t from, uint64_t to);
+
 const char *role_name(enum role role);
 
 /* Steps through the path's names, from *at = 0. NULL after the last. */

@@ -155,6 +155,13 @@ static void note_stream(struct profile *profile, const struct stream *stream) {
     profile->wall_s = fmax(profile->wall_s, seconds_of((double)status->time));
 }
 
+static void narrow_stops(struct recorded_process *process) {
+    for (size_t i = 0; i < STOPS_KEPT; i++) {
+        struct stop *stop = &process->record.info.stops[i];
+        stop->ns = stop_overlap(*stop, process->span.from, process->span.to);
+    }
+}
+
 static bool add_process(struct profile *profile, const struct recorded_process *process) {
     struct process_info *info = ARRAY_PUSH(profile->processes);
     profile->lost_events += process->record.lost_events;
@@ -244,6 +251,9 @@ static bool fill(struct profile *profile, struct recording *recording,
         filled = filled && note_end(profile, stream, stream == recording->streams.items);
         ARRAY_EACH (process, stream->processes) {
             narrow_lanes(process, selection, only_loop);
+            if (selection->step != ANY) {
+                narrow_stops(process);
+            }
             filled = filled && (!process->is_selected || add_process(profile, process));
         }
         for (size_t role = 0; is_whole && role < MIN_OF(stream->folded.lanes.count, ROLE_COUNT);

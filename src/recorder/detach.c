@@ -31,6 +31,13 @@ void close_descriptors_except(const int *kept) {
     if (directory) {
         closedir(directory);
     }
+    /* With none to spare for the listing, the limit is low. */
+    for (long descriptor = MIN_OF(sysconf(_SC_OPEN_MAX), UINT16_MAX);
+         !directory && descriptor > STDERR_FILENO; descriptor--) {
+        if (!is_listed(kept, (int)descriptor)) {
+            close((int)descriptor);
+        }
+    }
     int nowhere = open("/dev/null", O_RDWR);
     for (int standard = STDIN_FILENO; nowhere >= 0 && standard <= STDERR_FILENO; standard++) {
         if (!is_listed(kept, standard)) {

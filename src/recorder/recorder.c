@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +19,8 @@ enum {
     DRAIN_NS = 10 * NS_PER_MS,
     MEASURE_NS = 50 * NS_PER_MS,
     WRITE_NS = 400 * NS_PER_MS,
-    OWN_STOP_NS = 500 * NS_PER_MS, /* longer than a busy machine keeps it waiting */
-    GRACE_NS = 300 * NS_PER_MS,    /* for helpers of the job that end just after it */
-    MANY_PROCESSES = 32,           /* past which the idle ones are drained only every few rounds */
+    GRACE_NS = 300 * NS_PER_MS, /* for helpers of the job that end just after it */
+    MANY_PROCESSES = 32,        /* past which the idle ones are drained only every few rounds */
     IDLE_DRAIN_ROUNDS = 4,
     MEASURE_REST = 80, /* times as long as measuring took, for jobs with very many threads */
 };
@@ -122,12 +122,18 @@ static void wait_for_news(struct session *session, uint64_t ns) {
     struct timespec patience = {(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
     uint64_t start = recorder_now(recorder);
     session->has_mail = ppoll(session->polled.items, session->polled.count, &patience, NULL) != 0;
-    if (recorder_now(recorder) - start > ns + OWN_STOP_NS) {
-        recorder->own_stop = (struct stop){start, recorder_now(recorder) - start};
-    }
+    recorder->was_stopped |= recorder_now(recorder) - start > ns + FROZEN_NS;
     if (session->polled.count > 0 && session->polled.items[0].revents) {
         check_endings(recorder);
     }
+}
+
+/* The signal is blocked, so it stays until it is asked for. A freezer sends none. */
+static bool was_continued(void) {
+    sigset_t continued;
+    sigemptyset(&continued);
+    sigaddset(&continued, SIGCONT);
+    return sigtimedwait(&continued, NULL, &(struct timespec){0}) == SIGCONT;
 }
 
 static void do_timed_work(struct session *session) {
@@ -135,7 +141,9 @@ static void do_timed_work(struct session *session) {
     uint64_t now = recorder_now(recorder);
     bool writes = now >= session->write_due;
     if (now >= session->measure_due) {
+        recorder->was_stopped |= was_continued();
         measure_processes(recorder, now >= session->search_due);
+        recorder->was_stopped = false;
         session->search_due = now >= session->search_due ? now + WRITE_NS : session->search_due;
         session->measure_due =
             now + MAX_OF(MEASURE_NS, (recorder_now(recorder) - now) * MEASURE_REST);

@@ -21,6 +21,7 @@
 #define RECORDER_WAS_BEHIND "they came and went while the recorder was held up."
 
 enum { JOB_ID = 1 };
+enum { FROZEN_NS = 500 * NS_PER_MS }; /* longer than a busy machine keeps the recorder waiting */
 
 struct watched_lane {
     arena_ref ref;
@@ -128,7 +129,7 @@ struct recorder {
     uint64_t missed_processes;
     struct attempts attempts;
     bool outlives_command;
-    struct stop own_stop; /* its latest */
+    bool was_stopped; /* since the latest reading of the meters */
 
     uint32_t sharers;    /* of the size limit */
     uint32_t counted_at; /* the segment at which they were counted */

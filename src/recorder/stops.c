@@ -19,14 +19,15 @@ static void note_stop(struct watched *process, uint64_t from, uint64_t to) {
 
 void follow_stops(struct recorder *recorder, struct watched *process, uint64_t cpu_ns) {
     const struct usage_sample *sample = &process->meter.sample;
-    struct stop own = recorder->own_stop;
     struct proc_status status;
     if (process->record.info.role != ROLE_MAIN) {
         return;
     }
-    /* What suspends every process of a job suspends its recorder too. */
-    if (own.ns > 0 && own.from >= sample->from && cpu_ns < own.ns / 4) {
-        note_stop(process, own.from, own.from + own.ns);
+    /* What suspends every process of a job suspends its recorder too, which then sees only that
+     * neither ran for long. */
+    uint64_t ns = sample->to - sample->from;
+    if (recorder->was_stopped && ns > FROZEN_NS && cpu_ns < ns / 4) {
+        note_stop(process, sample->from, sample->to - cpu_ns);
     }
     if (cpu_ns == 0 && proc_read_status(process->pid, &status) && status.state == 'T') {
         process->stopped_since = process->stopped_since ? process->stopped_since : sample->from;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/proc.h"
 #include "sampler/permission.h"
 #include "sampler/state.h"
 
@@ -137,7 +138,10 @@ static void search_again(struct target *target) {
     /* The first look may have caught the library half loaded. */
     bool was_unsupported = target->search == PYTHON_UNSUPPORTED;
     search(target, &why);
-    bool is_denied = (target_lacks_memory(target) || target->error == EMFILE) && age > NS_PER_S / 2;
+    struct proc_status status;
+    bool is_denied = (target_lacks_memory(target) || target->error == EMFILE) &&
+                     age > NS_PER_S / 2 && proc_read_status(target->pid, &status) &&
+                     !proc_has_ended(&status);
     if (target->search == PYTHON_UNSUPPORTED && was_unsupported) {
         target_notice(target, "Python stacks", &why);
     } else if (is_denied && (target->search != PYTHON_ABSENT || target->map.ranges.count == 0 ||

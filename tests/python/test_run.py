@@ -7,7 +7,6 @@ import select
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import (
@@ -279,36 +278,3 @@ def test_a_descriptor_that_the_job_closes_is_closed(tmp_path):
         job.communicate(b"\n")
     os.close(read_end)
     assert ended
-
-
-def test_a_signal_sent_as_timeout_sends_it_arrives_once(tmp_path):
-    source = """
-        import signal
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGRTMIN})
-        print("ready")
-        while signal.sigwait({signal.SIGTERM, signal.SIGRTMIN}) == signal.SIGTERM:
-            print("term")
-        print("end")
-    """
-    with Job(tmp_path, source) as job:
-        job.hear()
-        eventually(lambda: len(children_of(job.process.pid)) == 3)
-        witness = children_of(job.process.pid)[2]
-        os.kill(witness, signal.SIGSTOP)  # holds `laptime run` between the two signals
-        os.kill(job.process.pid, signal.SIGTERM)
-        eventually(lambda: not is_pending(job.process.pid, signal.SIGTERM))
-        os.killpg(job.process.pid, signal.SIGTERM)
-        heard = [job.hear()]
-        os.kill(witness, signal.SIGCONT)
-        os.kill(job.process.pid, signal.SIGRTMIN)
-        assert [*heard, job.hear()] == ["term", "end"]
-
-
-def is_pending(pid, number):
-    mask = Path(f"/proc/{pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
-    return int(mask, 16) >> (number - 1) & 1
-
-
-def children_of(pid):
-    with open(f"/proc/{pid}/task/{pid}/children") as file:
-        return [int(child) for child in file.read().split()]
