@@ -155,6 +155,12 @@ static PyObject *note_compiled_optimizer(PyObject *Py_UNUSED(module),
     Py_RETURN_NONE;
 }
 
+static PyObject *forget_compiled_optimizer(PyObject *Py_UNUSED(module),
+                                           PyObject *Py_UNUSED(nothing)) {
+    torch.has_compiled_optimizer = false;
+    Py_RETURN_NONE;
+}
+
 static PyObject *backward_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     return hook_new(args, call_backward);
 }
@@ -165,6 +171,7 @@ bool add_torch_call_api(PyObject *module) {
         {"intercept_module_calls", intercept_module_calls, METH_O, NULL},
         {"release_module_calls", release_module_calls, METH_O, NULL},
         {"note_compiled_optimizer", note_compiled_optimizer, METH_NOARGS, NULL},
+        {"forget_compiled_optimizer", forget_compiled_optimizer, METH_NOARGS, NULL},
         {"backward_hook", backward_hook, METH_VARARGS, NULL},
         {0}};
     return (names.training = PyUnicode_InternFromString("training")) &&
