@@ -54,6 +54,15 @@ class Recording:
                 except (OSError, ValueError) as error:
                     _warn(f"there is no report: {error}")
 
+    def __getstate__(self) -> dict[str, object]:
+        # Only the original may end the recording. A copy could outlive it, and end a later one.
+        return vars(self) | {"_owner": None}
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self
+
+    __copy__ = __deepcopy__
+
     def __enter__(self) -> Self:
         return self
 
