@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     _T = TypeVar("_T")
     _T_co = TypeVar("_T_co", covariant=True)
+    _Options = tuple[str, SupportsIndex | None, SupportsFloat | None]
 
     class Loop(Protocol[_T_co]):
         """To a type checker. At run time it has only what the wrapped iterable supports."""
@@ -38,7 +39,7 @@ class _Loop:
     __slots__ = ("__weakref__", "_laptime_iterable", "_laptime_options", "_laptime_passes")
 
     _laptime_iterable: Any
-    _laptime_options: tuple[str, SupportsIndex | None, SupportsFloat | None]
+    _laptime_options: _Options
     _laptime_passes: set[ref[_core.Pass[Any]]]
 
     def __getattr__(self, name: str) -> Any:
@@ -72,6 +73,14 @@ class _Loop:
 
     def __reduce__(self) -> tuple[object, ...]:
         return _wrap, (self._laptime_iterable, self._laptime_options)
+
+    def _laptime_reduce_pass(self, source: Iterator[Any]) -> tuple[object, ...]:
+        return _resume, (source, self._laptime_options)
+
+    def _laptime_copy_pass(self, source: Iterator[Any]) -> Iterator[Any]:
+        import copy
+
+        return _resume(copy.copy(source), self._laptime_options)
 
     def __repr__(self) -> str:
         return f"laptime.loop({self._laptime_iterable!r}, {self._laptime_options[0]!r})"
@@ -162,12 +171,23 @@ def _class_for(iterable: object) -> type[_Loop]:
     return _classes[key]
 
 
-def _wrap(iterable: object, options: tuple[str, SupportsIndex | None, SupportsFloat | None]) -> Any:
+# Pickles refer to this function and the next two by name, so the names must stay.
+def _wrap(iterable: object, options: _Options) -> Any:
     wrapper = _class_for(iterable)()
     wrapper._laptime_iterable = iterable
     wrapper._laptime_options = options
     wrapper._laptime_passes = set()
     return wrapper
+
+
+def _resume(source: Iterator[Any], options: _Options) -> Iterator[Any]:
+    owner = _wrap(source, options)
+    copied: _core.Pass[Any] = _core.Pass(owner, id(owner), False, *options)
+    return copied._take(source)
+
+
+def _step(name: str, start: int | None, dt: float | None) -> _core.Step:
+    return _core.step(name, start=start, dt=dt)
 
 
 def loop(

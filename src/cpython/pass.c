@@ -165,6 +165,32 @@ static PyObject *pass_close_method(Pass *self, PyObject *Py_UNUSED(nothing)) {
     Py_RETURN_NONE;
 }
 
+/* For a copy, which begins no step until it is asked for an item. */
+static PyObject *pass_take(Pass *self, PyObject *iterator) {
+    if (!PyIter_Check(iterator)) {
+        PyErr_SetString(PyExc_TypeError, "the copy of an iterator is not an iterator");
+        return NULL;
+    }
+    Py_XSETREF(self->source, Py_NewRef(iterator));
+    return Py_NewRef(self);
+}
+
+static PyObject *ask_loop_to(const Pass *self, const char *method) {
+    if (!self->source) {
+        PyErr_SetString(PyExc_TypeError, "cannot copy or pickle an asynchronous iterator");
+        return NULL;
+    }
+    return PyObject_CallMethod(self->loop, method, "(O)", self->source);
+}
+
+static PyObject *pass_reduce(Pass *self, PyObject *Py_UNUSED(nothing)) {
+    return ask_loop_to(self, "_laptime_reduce_pass");
+}
+
+static PyObject *pass_copy(Pass *self, PyObject *Py_UNUSED(nothing)) {
+    return ask_loop_to(self, "_laptime_copy_pass");
+}
+
 static int pass_traverse(Pass *self, visitproc visit, void *arg) {
     Py_VISIT(self->source);
     Py_VISIT(self->loop);
@@ -191,6 +217,9 @@ static PyMethodDef pass_methods[] = {
     {"close", METHOD(pass_close_method), METH_NOARGS,
      "close($self, /)\n--\n\nEnd the open step, and close the wrapped iterator if it can be."},
     {"_open", METHOD(pass_open), METH_O, NULL},
+    {"_take", METHOD(pass_take), METH_O, NULL},
+    {"__reduce__", METHOD(pass_reduce), METH_NOARGS, NULL},
+    {"__copy__", METHOD(pass_copy), METH_NOARGS, NULL},
     {"_ask", METHOD(pass_ask_method), METH_NOARGS, NULL},
     {"_got", METHOD(pass_got_method), METH_O, NULL},
     {"_missed", METHOD(pass_missed_method), METH_VARARGS, NULL},
