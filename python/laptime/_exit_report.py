@@ -53,6 +53,6 @@ def report() -> None:
         totals = _core.take_totals()
         try:
             if totals.worth_reporting():
-                _write(totals.summary(2))
+                _write(totals.summary(_core.terminal_columns(2)))
         except (AttributeError, OSError, ValueError):
             pass  # stderr is closed or gone, so there is nobody to tell

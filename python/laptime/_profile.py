@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from typing import IO, Any, Literal
 
 _TABLE_FORMATS = ("text", "markdown", "csv")
+_FORMATS = (*_TABLE_FORMATS, "html", "json", "postfix")
+_SUMMARY_WIDTHS = (100, 80, 60, 40)
 _SECTION_COLUMNS = {
     "path": "str",
     "role": "str",
@@ -44,20 +46,43 @@ def _path_of(file: IO[bytes]) -> bytes:
     return b"/proc/self/fd/%d" % file.fileno()
 
 
+class _Views:
+    """What a pickled profile has in place of its totals: all that they can be shown as.
+
+    It is plain text and numbers, so it opens in any later release. Pickles refer to it by name.
+    """
+
+    def __init__(self, totals: _core.Totals) -> None:
+        widths = {_core.terminal_columns(1) or _SUMMARY_WIDTHS[0], *_SUMMARY_WIDTHS}
+        self._summaries = {columns: totals.summary(columns) for columns in widths}
+        self._texts = {format: totals.render(format) for format in _FORMATS}
+        self._metrics = totals.metrics()
+
+    def summary(self, columns: int) -> str:
+        fitting = [width for width in self._summaries if width <= (columns or _SUMMARY_WIDTHS[0])]
+        return self._summaries[max(fitting, default=min(self._summaries))]
+
+    def render(self, format: str) -> str:
+        return self._texts[format]
+
+    def metrics(self) -> dict[str, float]:
+        return dict(self._metrics)
+
+
 class Profile:
-    """Totals at one moment, from stats() or load(). str() gives the summary."""
+    """Totals at one moment, from stats() or load(). str() gives the summary. It can be pickled."""
 
     __module__ = "laptime"
 
     def __init__(
         self,
-        totals: _core.Totals,
-        recording: bytes | None = None,
+        totals: _core.Totals | _Views,
+        source: bytes | None = None,
         imported: IO[bytes] | None = None,
     ) -> None:
-        self._imported = imported  # the file that `recording` names, for as long as it is open
+        self._imported = imported  # the recording that another profiler's file was turned into
         self._totals = totals
-        self._recording = recording
+        self._source = source
 
     def __del__(self) -> None:
         if self._imported:
@@ -68,8 +93,19 @@ class Profile:
 
     __copy__ = __deepcopy__
 
+    def __reduce__(self) -> tuple[object, ...]:
+        views = self._totals if isinstance(self._totals, _Views) else _Views(self._totals)
+        return Profile, (views, self._source)
+
+    def _recording(self, source: bytes) -> bytes:
+        """The path of its recording. A pickled profile must open its source again to have one."""
+        if isinstance(self._totals, _Views) and not self._imported:
+            reopened = load(os.fsdecode(source))
+            self._imported, reopened._imported = reopened._imported, None
+        return _path_of(self._imported) if self._imported else source
+
     def __str__(self) -> str:
-        return self._totals.summary(1).rstrip("\n")
+        return self._totals.summary(_core.terminal_columns(1)).rstrip("\n")
 
     __repr__ = __str__
 
@@ -103,7 +139,7 @@ class Profile:
         loop: a name or an "a/b" path. By default, the innermost loop with the most time.
         usage: also estimate cpu_s, cpu_wait_s, rss_bytes, read_bytes and written_bytes.
         """
-        if self._recording is None:
+        if self._source is None:
             raise ValueError("only a recording has single steps: use record(), then load()")
         pd = _pandas("steps")
         import numpy as np
@@ -112,7 +148,7 @@ class Profile:
 
         frames = []
         ranks = set()
-        for rank, names, cells in _reader.read_steps(self._recording, loop):
+        for rank, names, cells in _reader.read_steps(self._recording(self._source), loop):
             ranks.add(rank)
             # A counter may be named like one of ours.
             own = [f"[counter] {name}" if name in _STEP_COLUMNS else name for name in names]
@@ -143,11 +179,11 @@ class Profile:
                 raise ValueError("steps must be a range with no gaps")
             steps = f"{steps.start}:{steps.stop}"
         with _scratch_file() as scratch:
-            if self._recording is None:
+            if self._source is None:
                 from .importers import _totals
 
                 _totals.convert(self.to_dict()["sections"], scratch.fileno())
-            recording = self._recording or _path_of(scratch)
+            recording = self._recording(self._source) if self._source else _path_of(scratch)
             warnings = _reader.export(recording, os.fsencode(path), format, steps, loop, source)
         for warning in warnings.splitlines():
             _core.warn(warning)
@@ -157,14 +193,12 @@ class Profile:
         return self._totals.render("postfix")
 
     def metrics(self) -> dict[str, float]:
-        """Such as {"laptime/train/forward/last_s": ..., ".../mean_s": ...}, for a logger."""
-        metrics = {}
-        for row in self.to_dict()["sections"]:
-            role = [] if row["role"] == "main" else [f"[{row['role']}]"]
-            for key in ("last_s", "mean_s"):
-                if row[key] is not None:
-                    metrics["/".join(["laptime", *role, *row["path"], key])] = row[key]
-        return metrics
+        """For a logger: "laptime/train/forward/last_s", and the same with per_step_s and mean_s.
+
+        In a loop, last_s is the time in the latest step, and per_step_s is its mean. mean_s is the
+        mean of one call.
+        """
+        return self._totals.metrics()
 
 
 def stats() -> Profile:
@@ -182,9 +216,9 @@ def load(path: str | os.PathLike[str]) -> Profile:
     from . import _reader
 
     os.stat(path)
-    recording = os.path.abspath(os.fsencode(path))
+    source = os.path.abspath(os.fsencode(path))
     try:
-        return Profile(_core.totals_of(_reader.read_profile(recording)), recording)
+        return Profile(_core.totals_of(_reader.read_profile(source)), source)
     except LookupError:
         from .importers import convert
     scratch = _scratch_file()
@@ -193,5 +227,4 @@ def load(path: str | os.PathLike[str]) -> Profile:
     except BaseException:
         scratch.close()
         raise
-    recording = _path_of(scratch)
-    return Profile(_core.totals_of(_reader.read_profile(recording)), recording, scratch)
+    return Profile(_core.totals_of(_reader.read_profile(_path_of(scratch))), source, scratch)

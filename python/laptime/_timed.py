@@ -199,5 +199,7 @@ def timed(name: Any = None) -> Any:
     start to finish.
     """
     if name is None or isinstance(name, str):
-        return lambda target: _wrap(target, name)
+        from functools import partial
+
+        return partial(_wrap, name=name)
     return _wrap(name, None)

@@ -61,13 +61,65 @@ static PyObject *totals_render(Totals *self, PyObject *format) {
 }
 
 static PyObject *totals_summary(Totals *self, PyObject *args) {
-    int descriptor;
-    if (!PyArg_ParseTuple(args, "i", &descriptor)) {
+    int columns;
+    if (!PyArg_ParseTuple(args, "i", &columns)) {
         return NULL;
     }
     struct buffer buffer = {0};
-    output_summary(&buffer, self->profile, environment_columns(descriptor));
+    output_summary(&buffer, self->profile, columns);
     return text_from(&buffer);
+}
+
+static PyObject *terminal_columns(PyObject *Py_UNUSED(module), PyObject *args) {
+    int descriptor;
+    return PyArg_ParseTuple(args, "i", &descriptor)
+               ? PyLong_FromLong(environment_columns(descriptor))
+               : NULL;
+}
+
+/* NaN outside loops, and until a step has finished. */
+static double seconds_per_step(const struct profile *profile, const struct profile_node *node) {
+    if (node->loop) {
+        return seconds_of((double)node->loop->steps.sum) / (double)node->loop->steps.samples;
+    }
+    const struct profile_loop *loop = profile->nodes.items[node->enclosing_loop].loop;
+    return loop ? seconds_of((double)node->stepped_ns) / (double)loop->steps.samples : NAN;
+}
+
+static bool add_metric(PyObject *metrics, const struct profile *profile, uint32_t index,
+                       const char *figure, double seconds) {
+    if (!isfinite(seconds)) {
+        return true;
+    }
+    uint32_t root = profile->nodes.items[index].root;
+    struct buffer path = {0};
+    buffer_add_text(&path, "laptime/");
+    if (root != ROLE_MAIN) {
+        buffer_printf(&path, "[%s]/", role_name(root));
+    }
+    profile_add_path(&path, profile, root, index);
+    buffer_printf(&path, "/%s", figure);
+    PyObject *key = text_from(&path);
+    PyObject *value = key ? PyFloat_FromDouble(seconds) : NULL;
+    bool is_added = value && PyDict_SetItem(metrics, key, value) == 0;
+    Py_XDECREF(key);
+    Py_XDECREF(value);
+    return is_added;
+}
+
+static PyObject *totals_metrics(Totals *self, PyObject *Py_UNUSED(nothing)) {
+    const struct profile *profile = self->profile;
+    PyObject *metrics = PyDict_New();
+    EACH_SECTION (index, profile) {
+        const struct profile_node *node = &profile->nodes.items[index];
+        if (metrics &&
+            !(add_metric(metrics, profile, index, "last_s", node->last_s) &&
+              add_metric(metrics, profile, index, "per_step_s", seconds_per_step(profile, node)) &&
+              add_metric(metrics, profile, index, "mean_s", node->call_time.mean_s))) {
+            Py_CLEAR(metrics);
+        }
+    }
+    return metrics;
 }
 
 static PyObject *totals_worth_reporting(Totals *self, PyObject *Py_UNUSED(nothing)) {
@@ -83,6 +135,7 @@ static void totals_dealloc(Totals *self) {
 static PyMethodDef totals_methods[] = {
     {"render", METHOD(totals_render), METH_O, NULL},
     {"summary", METHOD(totals_summary), METH_VARARGS, NULL},
+    {"metrics", METHOD(totals_metrics), METH_NOARGS, NULL},
     {"worth_reporting", METHOD(totals_worth_reporting), METH_NOARGS, NULL},
     {0},
 };
@@ -99,6 +152,7 @@ static PyTypeObject totals_type = {
 bool add_profile_api(PyObject *module) {
     static PyMethodDef functions[] = {{"take_totals", take_totals, METH_NOARGS, NULL},
                                       {"totals_of", totals_of, METH_O, NULL},
+                                      {"terminal_columns", terminal_columns, METH_VARARGS, NULL},
                                       {0}};
     return PyModule_AddType(module, &totals_type) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;

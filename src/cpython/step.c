@@ -71,9 +71,26 @@ static PyObject *step_exit(Step *self, PyObject *const *args, Py_ssize_t count) 
     Py_RETURN_NONE;
 }
 
+/* The copy is a call of laptime.step(), whose options can only be given by keyword. */
+static PyObject *step_reduce(Step *self, PyObject *Py_UNUSED(nothing)) {
+    const struct loop_options *options = &self->options;
+    PyObject *loops = PyImport_ImportModule("laptime._loop");
+    PyObject *function = loops ? PyObject_GetAttrString(loops, "_step") : NULL;
+    Py_XDECREF(loops);
+    if (!function) {
+        return NULL;
+    }
+    return Py_BuildValue(
+        "N(NNN)", function,
+        PyUnicode_DecodeUTF8(options->name->text, options->name->length, "surrogateescape"),
+        options->start == NO_STEP ? Py_NewRef(Py_None) : PyLong_FromLongLong(options->start),
+        options->dt_s > 0 ? PyFloat_FromDouble(options->dt_s) : Py_NewRef(Py_None));
+}
+
 static PyMethodDef step_methods[] = {
     {"__enter__", METHOD(step_enter), METH_NOARGS, NULL},
     {"__exit__", METHOD(step_exit), METH_FASTCALL, NULL},
+    {"__reduce__", METHOD(step_reduce), METH_NOARGS, NULL},
     {0},
 };
 

@@ -194,6 +194,26 @@ def test_postfix_and_metrics():
     assert metrics["laptime/epoch/train/log/mean_s"] == 0.12
 
 
+def test_the_latest_step_has_a_mean_per_step_beside_it():
+    spend("set-up", 8)
+    for step in laptime.loop(range(3), "train"):
+        for _ in range(10):
+            spend("physics", 1 + step)
+        if step == 0:
+            assert "laptime/train/physics/per_step_s" not in laptime.stats().metrics()
+        metrics = laptime.stats().metrics()  # in the third step, which does not count yet
+    assert {key.removeprefix("laptime/"): s for key, s in metrics.items() if s} == {
+        "set-up/last_s": 0.008,
+        "set-up/mean_s": 0.008,
+        "train/last_s": 0.02,
+        "train/per_step_s": 0.015,
+        "train/mean_s": 0.015,
+        "train/physics/last_s": 0.02,
+        "train/physics/per_step_s": 0.015,
+        "train/physics/mean_s": 0.002,
+    }
+
+
 def test_the_document_has_the_promised_keys():
     train()
     document = laptime.stats().to_dict()
