@@ -1,6 +1,7 @@
 """Helpers for every Python test."""
 
 import contextlib
+import ctypes.util
 import importlib.util
 import json
 import os
@@ -208,10 +209,35 @@ def _missing(reason):
     pytest.skip(reason)
 
 
+# Those that are not named like the program.
+_DEBIAN_PACKAGES = {
+    "c++": "g++",
+    "cc": "gcc",
+    "dot": "graphviz",
+    "go": "golang-go",
+    "groff": "groff-base",
+    "mpirun.mpich": "mpich",
+    "mpirun.openmpi": "openmpi-bin",
+    "nm": "binutils",
+    "nvcc": "nvidia-cuda-toolkit",
+    **dict.fromkeys(("setarch", "setpriv", "unshare"), "util-linux"),
+}
+
+
 def need_program(*names):
     for name in names:
         if not shutil.which(name):
-            _missing(f"{name} is not installed")
+            advice = "" if "/" in name else f": apt-get install {_DEBIAN_PACKAGES.get(name, name)}"
+            _missing(f"{name} is not installed{advice}")
+
+
+def has_library(name):
+    return ctypes.util.find_library(name) is not None
+
+
+def need_library(name, package):
+    if not has_library(name):
+        _missing(f"lib{name} is not installed: apt-get install {package}")
 
 
 def need_module(*names):

@@ -1,12 +1,17 @@
 """Makes laptime's calls vanish inside torch.compile, where they would break the graph."""
 
+import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from . import _core
+from ._integration import Integration
 from ._loop import loop
+
+_integration = Integration("torch.compile")
 
 
 class Untimed:
@@ -17,18 +22,31 @@ class Untimed:
 
     def stop(self, *exception: object) -> None: ...
 
-    __enter__ = start
+    # After a graph break, torch calls what fn_name() names to remake a context, but versions
+    # before 2.4 also put it in local variables as it is. So it is one object that gives itself.
+    __call__ = __enter__ = start
     __exit__ = stop
 
 
 _UNTIMED = Untimed()
 
 
-def _teach_section_objects() -> None:
-    """For start() and stop(), and for sections made outside. torch has no public hook for these."""
-    from torch._dynamo.guards import GuardBuilder
-    from torch._dynamo.variables import ConstantVariable, GetAttrVariable
-    from torch._dynamo.variables.builder import VariableBuilder
+def _traced_constant(value: object) -> object:
+    kind = torch._dynamo.variables.ConstantVariable
+    return getattr(kind, "create", kind)(value)
+
+
+def _traced_from_outside(builder: Any, guard: str, kind: Any, *args: object) -> object:
+    """The compiler's variable for an object that the code refers to, with a guard on that."""
+    check = getattr(torch._dynamo.guards.GuardBuilder, guard)
+    if hasattr(builder, "install_guards"):
+        builder.install_guards(check)
+        return kind(*args, source=builder.source)
+    return kind(*args, source=builder.source, guards=builder.make_guards(check))
+
+
+def _define_traced_section() -> Any:
+    from torch._dynamo.variables import GetAttrVariable
     from torch._dynamo.variables.ctx_manager import NullContextVariable
 
     class UntimedVariable(NullContextVariable):  # type: ignore[misc]
@@ -36,12 +54,20 @@ def _teach_section_objects() -> None:
             return __name__
 
         def fn_name(self) -> str:
-            return Untimed.__name__
+            return "_UNTIMED"
 
         def python_type(self) -> type:
             return Untimed
 
-        def enter(self, tx: object) -> object:
+        def enter(self, tx: Any) -> object:
+            if torch.__version__ < "2.4":
+                # At a graph break, 2.3 would call the section object itself to enter it again.
+                for block in tx.block_stack:
+                    if block.with_context is self:
+                        block.with_context = UntimedVariable()
+            return self
+
+        def call_function(self, tx: object, args: object, kwargs: object) -> object:
             return self
 
         def var_getattr(self, tx: object, name: str) -> object:
@@ -51,22 +77,32 @@ def _teach_section_objects() -> None:
             if name in ("start", "__enter__"):
                 return self
             if name in ("stop", "__exit__"):
-                return ConstantVariable.create(None)
+                return _traced_constant(None)
             return super().call_method(tx, name, args, kwargs)
 
+    return UntimedVariable
+
+
+def _tables_by_type() -> list[dict[type, Any]]:
+    builder = torch._dynamo.variables.builder.VariableBuilder
+    if hasattr(builder, "_type_dispatch_impl"):
+        return [builder._type_dispatch_impl(trace_numpy) for trace_numpy in (False, True)]
+    return [builder._type_dispatch()]
+
+
+def _teach_section_objects(traced_section: Any, tables: list[dict[type, Any]]) -> None:
+    """For start() and stop(), and for sections made outside. torch has no public hook for these."""
+
     def build(builder: Any, value: object) -> object:
-        builder.install_guards(GuardBuilder.TYPE_MATCH)
-        return UntimedVariable(source=builder.source)
+        return _traced_from_outside(builder, "TYPE_MATCH", traced_section)
 
-    for trace_numpy in (False, True):
-        builders = VariableBuilder._type_dispatch_impl(trace_numpy)
-        builders.update(dict.fromkeys((_core.Section, _core.Step, Untimed), build))
+    for table in tables:
+        for kind in (_core.Section, _core.Step, Untimed):
+            _integration.add(table, kind, build)
 
 
-def _substitute(block: Any) -> None:
-    def nothing(*args: object, **kwargs: object) -> None: ...
-
-    stand_ins = {
+def _stand_ins(block: Callable[..., object], nothing: Callable[..., object]) -> dict[Any, Any]:
+    return {
         _core.section: block,
         _core.step: block,
         _core.add: nothing,
@@ -74,15 +110,73 @@ def _substitute(block: Any) -> None:
         _core.timed_call: lambda name, generator: generator,
         loop: lambda iterable, *args, **kwargs: iterable,
     }
+
+
+def _break_graph(*args: object, **kwargs: object) -> None:
+    torch._dynamo.graph_break()
+
+
+def _substitute(original: Any, stand_in: Any) -> None:
+    # torch cannot take a stand-in back, so it would then break the graph as its original does.
+    _integration.on_removal(lambda: setattr(stand_in, "__code__", _break_graph.__code__))
+    torch._dynamo.substitute_in_graph(original, skip_signature_check=True)(stand_in)
+
+
+def _substitute_while_tracing(original: object, stand_in: Callable[..., object]) -> None:
+    """For torch before 2.5, which has no public hook. The stand-in works on traced variables."""
+    variables = torch._dynamo.variables
+
+    def build(builder: Any, value: object) -> object:
+        return _traced_from_outside(builder, "ID_MATCH", variables.LambdaVariable, stand_in)
+
+    _integration.add(variables.builder.VariableBuilder._id_dispatch(), id(original), build)
+
+
+def _define_generator_stand_in() -> Callable[[object, Any], object]:
+    """On Python 3.10, torch before 2.4 takes the iterator for the value of a `yield from`. A timed
+    generator returns that value, and torch insists on None."""
+
+    class ReturnsNone(torch._dynamo.variables.ListIteratorVariable):  # type: ignore[misc]
+        def as_python_constant(self) -> None:
+            return None
+
+        def next_variables(self, *tx: object) -> tuple[object, object]:
+            item, rest = super().next_variables(*tx)
+            return item, returning_none(None, rest)
+
+    def returning_none(name: object, generator: Any) -> object:
+        generator.__class__ = ReturnsNone
+        return generator
+
+    return returning_none
+
+
+def _install_without_public_hook() -> None:
+    traced_section = _define_traced_section()
+    _teach_section_objects(traced_section, _tables_by_type())
+    stand_ins = _stand_ins(lambda *a, **k: traced_section(), lambda *a, **k: _traced_constant(None))
+    if sys.version_info < (3, 11) and torch.__version__ < "2.4":
+        stand_ins[_core.timed_call] = _define_generator_stand_in()
     for original, stand_in in stand_ins.items():
-        torch._dynamo.substitute_in_graph(original, skip_signature_check=True)(stand_in)
+        _substitute_while_tracing(original, stand_in)
 
 
-def install() -> None:
+def _install_with_public_hook() -> None:
     try:
-        _teach_section_objects()
-    except Exception:
-        # Another version of torch: `with section(...)` and @timed need only its public hook.
-        _substitute(lambda *args, **kwargs: nullcontext())
+        traced_section, tables = _define_traced_section(), _tables_by_type()
+    except (AttributeError, ImportError, TypeError):
+        # A later version of torch: `with section(...)` and @timed need only its public hook.
+        stand_ins = _stand_ins(lambda *args, **kwargs: nullcontext(), lambda *args, **kwargs: None)
     else:
-        _substitute(lambda *args, **kwargs: _UNTIMED)
+        _teach_section_objects(traced_section, tables)
+        stand_ins = _stand_ins(lambda *args, **kwargs: _UNTIMED, lambda *args, **kwargs: None)
+    for original, stand_in in stand_ins.items():
+        _substitute(original, stand_in)
+
+
+@_integration.installer
+def install() -> None:
+    if hasattr(torch._dynamo, "substitute_in_graph"):
+        _install_with_public_hook()
+    else:
+        _install_without_public_hook()

@@ -16,8 +16,10 @@ import torch
 
 from . import _core, _ranks
 from ._after_import import after_import
+from ._integration import Integration
 from .importers import _torch_trace
 
+_integration = Integration("torch.profiler")
 _running: Trace | None = None
 
 
@@ -43,6 +45,19 @@ def _wait_for_gpu() -> None:
         torch.cuda.synchronize()
 
 
+def _new_profiler() -> Any:
+    if not torch.autograd.kineto_available():
+        # conda-forge's older builds lack it, and torch.profiler would print a warning there.
+        return torch.autograd.profiler.profile(profile_memory=True, record_shapes=True)
+    # Tracing CUDA would start it, in a job that may mean to fork first or not to use it.
+    activities = torch.profiler.supported_activities() if torch.cuda.is_initialized() else None
+    return torch.profiler.profile(
+        activities=activities or [torch.profiler.ProfilerActivity.CPU],
+        profile_memory=True,
+        record_shapes=True,
+    )
+
+
 class Trace:
     """One run of torch.profiler, on one thread. It neither starts nor stops with an exception."""
 
@@ -57,16 +72,10 @@ class Trace:
         global _running
         if _running or torch.autograd._profiler_enabled():
             raise RuntimeError("it is running already")
-        # Tracing CUDA would start it, in a job that may mean to fork first or not to use it.
-        activities = torch.profiler.supported_activities() if torch.cuda.is_initialized() else None
-        profiler = torch.profiler.profile(
-            activities=activities or [torch.profiler.ProfilerActivity.CPU],
-            profile_memory=True,
-            record_shapes=True,
-        )
+        profiler = _new_profiler()
         if self._blocks:
             _wait_for_gpu()
-        profiler.start()
+        profiler.__enter__()
         _running, self._profiler = self, profiler
         _core.begin_trace(self._blocks)
 
@@ -74,15 +83,20 @@ class Trace:
         global _running
         _running, profiler, self._profiler = None, self._profiler, None
         self.was_void |= not _core.end_trace()
-        profiler.stop()
+        profiler.__exit__(None, None, None)
         if not self.was_void:
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
             profiler.export_chrome_trace(self._path)
-            _torch_trace.hand_in(self._path, time.monotonic_ns() - time.time_ns())
+            shift = time.monotonic_ns() - time.time_ns()
+            if torch.autograd.kineto_available():
+                _torch_trace.hand_in(self._path, shift)
+            else:
+                _torch_trace.hand_in_events(profiler, shift)
 
     def start(self) -> None:
         _give_way_to_others()
-        _guarded(self._start)
+        if not _integration.has_failed:
+            _guarded(self._start)
 
     def stop(self) -> None:
         if self._profiler and self._pid == os.getpid():
@@ -90,6 +104,7 @@ class Trace:
 
 
 @functools.cache
+@_integration.installer
 def _give_way_to_others() -> None:
     """The job's own use of torch.profiler must not fail for ours."""
     prepare = torch.autograd.profiler.profile._prepare_trace
@@ -102,7 +117,7 @@ def _give_way_to_others() -> None:
         _core.give_cupti_up()
         return prepare(*args, **kwargs)
 
-    torch.autograd.profiler.profile._prepare_trace = make_room_and_prepare
+    _integration.set(torch.autograd.profiler.profile, "_prepare_trace", make_room_and_prepare)
     atexit.register(_finish)
 
 
@@ -190,7 +205,7 @@ def follow_variables() -> None:
     _give_way_to_others()
     _finish()
     text, directory = (os.environ.get(f"LAPTIME_TORCH_{name}") for name in ("STEPS", "TRACES"))
-    if text and directory:
+    if text and directory and not _integration.has_failed:
         _steps = _Steps(text, directory)
         _listen(lambda listener: listener)
         # Steps may begin inside a compiled function, which would then compile the listener too.

@@ -7,13 +7,15 @@ PyObject *hook_new(PyObject *args, vectorcallfunc call) {
     PyObject *text;
     int work = WORK_NONE;
     int ends_step = false;
-    const lap_name *name =
-        PyArg_ParseTuple(args, "OO|ip", &target, &text, &work, &ends_step) ? name_of(text) : NULL;
+    PyObject *module = Py_None;
+    bool is_parsed = PyArg_ParseTuple(args, "OO|ipO", &target, &text, &work, &ends_step, &module);
+    const lap_name *name = is_parsed ? name_of(text) : NULL;
     Hook *self = name ? (Hook *)hook_type.tp_alloc(&hook_type, 0) : NULL;
     if (self) {
         bool is_hooked = Py_IS_TYPE(target, &hook_type);
         self->call = call;
         self->target = Py_NewRef(is_hooked ? ((Hook *)target)->target : target);
+        self->module = Py_NewRef(module);
         self->name = name;
         self->work = work;
         self->ends_step = ends_step;
@@ -38,9 +40,22 @@ static PyObject *call_in_steps(PyObject *hook, PyObject *const *args, size_t cou
                : PyObject_Vectorcall(((Hook *)hook)->target, args, count, keywords);
 }
 
+/* No model or backward pass that the target runs is the job's own. */
+static PyObject *call_opaque(PyObject *hook, PyObject *const *args, size_t count,
+                             PyObject *keywords) {
+    bool was_inside = is_inside_torch_work;
+    is_inside_torch_work = true;
+    PyObject *result = PyObject_Vectorcall(((Hook *)hook)->target, args, count, keywords);
+    is_inside_torch_work = was_inside;
+    return result;
+}
+
 static PyObject *hook_get_attribute(Hook *self, PyObject *name) {
     if (PyUnicode_CompareWithASCIIString(name, "__wrapped__") == 0) {
         return Py_NewRef(self->target);
+    }
+    if (self->module != Py_None && PyUnicode_CompareWithASCIIString(name, "__module__") == 0) {
+        return Py_NewRef(self->module);
     }
     if (PyUnicode_CompareWithASCIIString(name, "__doc__") != 0) {
         PyObject *own = PyObject_GenericGetAttr((PyObject *)self, name);
@@ -72,6 +87,7 @@ static PyObject *hook_reduce(Hook *self, PyObject *Py_UNUSED(nothing)) {
 
 static void hook_dealloc(Hook *self) {
     Py_XDECREF(self->target);
+    Py_XDECREF(self->module);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -100,9 +116,14 @@ static PyObject *in_step_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     return hook_new(args, call_in_steps);
 }
 
+static PyObject *opaque_hook(PyObject *Py_UNUSED(module), PyObject *args) {
+    return hook_new(args, call_opaque);
+}
+
 bool add_hook_api(PyObject *module) {
     static PyMethodDef functions[] = {{"section_hook", section_hook, METH_VARARGS, NULL},
                                       {"in_step_hook", in_step_hook, METH_VARARGS, NULL},
+                                      {"opaque_hook", opaque_hook, METH_VARARGS, NULL},
                                       {0}};
     return PyType_Ready(&hook_type) == 0 && PyModule_AddFunctions(module, functions) == 0;
 }

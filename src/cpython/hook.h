@@ -13,12 +13,13 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
     PyObject *target;
+    PyObject *module; /* the name of the one that pickle finds it in, or None for its target's */
     const lap_name *name;
     enum work work;
     bool ends_step;
 } Hook;
 
-/* From the arguments (target, name, work=0, ends_step=False). */
+/* From the arguments (target, name, work=0, ends_step=False, module=None). */
 PyObject *hook_new(PyObject *args, vectorcallfunc call);
 
 /* Calls the target inside its section. */

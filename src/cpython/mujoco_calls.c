@@ -1,5 +1,6 @@
 /* MuJoCo's stepping functions, with the engine's own timers beneath them. */
 #include "cpython/hook.h"
+#include "cpython/mujoco_clock.h"
 
 static struct {
     PyTypeObject *data_type;
@@ -9,12 +10,14 @@ static struct {
     /* In an mjData. That of the time is trusted once it has been seen to hold it. */
     size_t time_offset;
     bool trusts_time_offset;
-    size_t timer_offsets[MOST_DURATIONS];
+    size_t timer_offsets[MOST_DURATIONS]; /* the phases, and then the timers of whole calls */
+    size_t timer_count;
+    size_t step_timer;
     size_t phase_count;
     struct duration phases[MOST_DURATIONS];
     /* Asking an MjData for a field costs more than all the rest. */
     PyObject *latest; /* a weak reference */
-    const char *latest_address;
+    char *latest_address;
 } engine;
 
 static bool learn_phase(PyObject *item, size_t index) {
@@ -29,18 +32,44 @@ static bool learn_phase(PyObject *item, size_t index) {
     return engine.phases[index].name != NULL;
 }
 
-static void learn_phases(PyObject *data) {
+static bool learn_timers(PyObject *phases, PyObject *whole_calls) {
+    size_t phase_count = (size_t)PyList_GET_SIZE(phases);
+    size_t timer_count = phase_count + (size_t)PyList_GET_SIZE(whole_calls);
+    if (timer_count == phase_count || timer_count > MOST_DURATIONS) {
+        return false;
+    }
+    for (size_t i = 0; i < phase_count; i++) {
+        if (!learn_phase(PyList_GET_ITEM(phases, (Py_ssize_t)i), i)) {
+            return false;
+        }
+    }
+    for (size_t i = phase_count; i < timer_count; i++) {
+        PyObject *offset = PyList_GET_ITEM(whole_calls, (Py_ssize_t)(i - phase_count));
+        engine.timer_offsets[i] = PyLong_AsSize_t(offset);
+    }
+    if (PyErr_Occurred()) {
+        return false;
+    }
+    engine.step_timer = engine.phase_count = phase_count;
+    engine.timer_count = timer_count;
+    return true;
+}
+
+static void learn_layout(PyObject *data) {
     PyObject *describe = engine.describe;
     engine.describe = NULL;
     PyObject *layout = PyObject_CallOneArg(describe, data);
-    PyObject *list = NULL;
-    Py_ssize_t time_offset = 0;
-    bool is_known = layout && PyTuple_Check(layout) &&
-                    PyArg_ParseTuple(layout, "nO!", &time_offset, &PyList_Type, &list);
-    Py_ssize_t count = is_known ? MIN_OF(PyList_GET_SIZE(list), MOST_DURATIONS) : 0;
-    engine.time_offset = (size_t)time_offset;
-    for (Py_ssize_t i = 0; i < count && learn_phase(PyList_GET_ITEM(list, i), (size_t)i); i++) {
-        engine.phase_count = (size_t)i + 1;
+    Py_ssize_t time_offset;
+    PyObject *phases;
+    PyObject *whole_calls;
+    PyObject *clock_address;
+    PyObject *runs_python;
+    if (layout && PyTuple_Check(layout) &&
+        PyArg_ParseTuple(layout, "nO!O!O!O", &time_offset, &PyList_Type, &phases, &PyList_Type,
+                         &whole_calls, &PyLong_Type, &clock_address, &runs_python) &&
+        learn_timers(phases, whole_calls)) {
+        engine.time_offset = (size_t)time_offset;
+        engine_clock_learn((engine_clock *)PyLong_AsVoidPtr(clock_address), runs_python);
     }
     put_off_interrupt();
     PyErr_Clear();
@@ -59,13 +88,13 @@ static PyObject *data_among(PyObject *const *args, size_t count, PyObject *keywo
     return NULL;
 }
 
-static const char *address_of(PyObject *data) {
+static char *address_of(PyObject *data) {
     /* A weak reference forgets its object before that is freed. */
     if (LIKELY(engine.latest && ((PyWeakReference *)engine.latest)->wr_object == data)) {
         return engine.latest_address;
     }
     PyObject *number = PyObject_GetAttr(data, engine.address_name);
-    const char *address = number ? PyLong_AsVoidPtr(number) : NULL;
+    char *address = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
     Py_XSETREF(engine.latest, address ? PyWeakref_NewRef(data, NULL) : NULL);
     engine.latest_address = address;
@@ -92,16 +121,31 @@ static double time_of(PyObject *data, const char *address) {
     return seconds;
 }
 
+static void set_double_at(char *address, size_t offset, double value) {
+    memcpy(address + offset, &value, sizeof value);
+}
+
 /* An unstable simulation resets itself, timers and all, in the middle of a call. */
-static void add_phases(const char *address, const double *before, size_t count, bool was_reset) {
-    for (size_t i = 0; i < count; i++) {
-        was_reset |= double_at(address, engine.timer_offsets[i]) < before[i];
+static void add_phases(char *address, const double *before, const struct engine_timing *timing,
+                       bool was_reset) {
+    double counted[MOST_DURATIONS];
+    for (size_t i = 0; i < engine.timer_count; i++) {
+        counted[i] = double_at(address, engine.timer_offsets[i]);
+        was_reset |= counted[i] < before[i];
     }
-    for (size_t i = 0; i < count; i++) {
-        engine.phases[i].seconds =
-            double_at(address, engine.timer_offsets[i]) - (was_reset ? 0 : before[i]);
+    for (size_t i = 0; i < engine.timer_count; i++) {
+        double start = was_reset ? 0 : before[i];
+        counted[i] -= start;
+        if (timing->is_lent) {
+            set_double_at(address, engine.timer_offsets[i], start);
+        }
     }
-    probe.durations_add(engine.phases, count);
+    double unit_s = engine_timing_end(timing, counted[engine.step_timer]);
+    for (size_t i = 0; i < engine.phase_count; i++) {
+        engine.phases[i].seconds = counted[i] * unit_s;
+    }
+    follow_task();
+    probe.durations_add(engine.phases, engine.phase_count);
 }
 
 static PyObject *call_engine(PyObject *hook, PyObject *const *args, size_t count,
@@ -112,21 +156,23 @@ static PyObject *call_engine(PyObject *hook, PyObject *const *args, size_t count
         return PyObject_Vectorcall(self->target, args, count, keywords);
     }
     if (UNLIKELY(engine.describe)) {
-        learn_phases(data);
+        learn_layout(data);
     }
     bool is_timed = begin_found(self->name, self->work);
-    const char *address = address_of(data);
-    size_t phases = address && is_timed ? engine.phase_count : 0;
+    char *address = address_of(data);
+    bool has_phases = address && is_timed && engine.timer_count > 0;
+    double time_before = time_of(data, address);
     double before[MOST_DURATIONS];
-    for (size_t i = 0; i < phases; i++) {
+    for (size_t i = 0; has_phases && i < engine.timer_count; i++) {
         before[i] = double_at(address, engine.timer_offsets[i]);
     }
-    double time_before = time_of(data, address);
+    struct engine_timing timing = has_phases ? engine_timing_begin() : (struct engine_timing){0};
     PyObject *result = PyObject_Vectorcall(self->target, args, count, keywords);
     double simulated_s = result ? time_of(data, address) - time_before : 0;
+    if (has_phases) {
+        add_phases(address, before, &timing, simulated_s < 0);
+    }
     if (is_timed) {
-        follow_task();
-        add_phases(address, before, phases, simulated_s < 0);
         end_found(self->name, END_COUNTED);
     }
     if (result && self->ends_step) {

@@ -1,12 +1,15 @@
+import ctypes
 import inspect
 import pickle
+import tempfile
+import time
 
 import laptime
 import mujoco
 import pytest
 from cases import serve
 from laptime import _core
-from support import loops, sections, spend, tick, totals
+from support import ROOT, loops, need_library, run, sections, spend, tick, totals
 
 SCENE = """
 <mujoco>
@@ -26,6 +29,26 @@ PHASES = {
     "velocity": "VELOCITY",
     "constraints": "CONSTRAINT",
 }
+# MuJoCo 2 has no timers for the parts of collision.
+PHASES = {
+    path: name for path, name in PHASES.items() if hasattr(mujoco.mjtTimer, f"mjTIMER_{name}")
+}
+
+with tempfile.NamedTemporaryFile(suffix=".so") as library:
+    run("cc", "-shared", "-fPIC", "-o", library.name, ROOT / "tests/doubles/mujoco_clocks.c")
+    COMPILED = ctypes.CDLL(library.name)
+
+
+def has_a_clock():
+    model = mujoco.MjModel.from_xml_string("<mujoco/>")
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data)
+    return data.timer.duration.any()
+
+
+HAS_A_CLOCK = has_a_clock()
+if not HAS_A_CLOCK:
+    mujoco.set_mjcb_time(COMPILED.seconds)
 
 
 def scene(integrator="Euler"):
@@ -88,6 +111,82 @@ def case_an_unstable_simulation_resets_itself():
     data.qvel[0] = float("nan")
     mujoco.mj_step(model, data)
     check_phases(before, timers(data))
+
+
+def case_compiled_clocks_that_change_mid_run():
+    model, data = scene()
+    readings = []
+    for clock, unit_s in [(COMPILED.milliseconds, 1e-3), (COMPILED.seconds, 1)] * 2:
+        mujoco.set_mjcb_time(clock)
+        before = timers(data)
+        for _ in range(5):
+            mujoco.mj_step(model, data)
+        readings.append({path: (now - before[path]) * unit_s for path, now in timers(data).items()})
+    check_phases(*readings)
+
+
+def check_a_sleep_in_the_engine(model, data):
+    """It must all be in its phase, and the phases must fit in the time that the calls took."""
+    mujoco.set_mjcb_passive(lambda model, data: time.sleep(0.005))
+    laptime.reset()
+    began = time.perf_counter()
+    for _ in range(4):
+        mujoco.mj_step(model, data)
+    took = time.perf_counter() - began
+    phases = {path: row["total_s"] for path, row in sections().items() if path.count("/") == 2}
+    # A unit that is no power of ten is measured to within 2%.
+    assert phases["sim/mj_step/velocity"] >= 0.02 * 0.98, phases
+    assert sum(phases.values()) <= took * 1.02, phases
+
+
+def case_any_clock_at_any_time():
+    model, data = scene()
+    for clock in (
+        lambda: time.perf_counter() * 1000,
+        COMPILED.cycles,
+        None,
+        time.perf_counter_ns,
+        COMPILED.whole_milliseconds,
+        ctypes.CFUNCTYPE(ctypes.c_double)(lambda: time.perf_counter() * 1e6),
+        lambda: time.perf_counter() / 60,
+    ):
+        mujoco.set_mjcb_time(clock)
+        mujoco.mj_resetData(model, data)
+        check_a_sleep_in_the_engine(model, data)
+
+
+def case_one_clock_that_changes_its_unit():
+    model, data = scene()
+    mujoco.set_mjcb_time(lambda: time.perf_counter() * per_second)
+    for per_second in (1, 1000, 1):  # noqa: B007
+        check_a_sleep_in_the_engine(model, data)
+
+
+def case_the_jobs_clock_and_timers_are_as_without_laptime():
+    def timers_with(clock):
+        mujoco.set_mjcb_time(clock)
+        mujoco.mj_resetData(model, data)
+        mujoco.mj_step(model, data, 3)
+        mujoco.mj_forward(model, data)
+        assert mujoco.get_mjcb_time() is clock
+        return data.timer.duration.tolist(), data.timer.number.tolist()
+
+    def outcome():
+        readings = []
+
+        def counter():
+            return readings.append(0) or len(readings)
+
+        wrapped = ctypes.CFUNCTYPE(ctypes.c_double)(counter)
+        clocks = (counter, wrapped) if HAS_A_CLOCK else (counter, wrapped, None)
+        return [timers_with(clock) for clock in clocks], len(readings)
+
+    model = mujoco.MjModel.from_xml_string(SCENE.format("Euler"))
+    data = mujoco.MjData(model)
+    alone = outcome()
+    laptime.auto()
+    assert outcome() == alone
+    assert totals()["sim/mj_step/position"][0] == len(alone[0])
 
 
 def case_a_step_in_two_halves():
@@ -161,13 +260,16 @@ def case_a_rollout_before_a_loader_gives_it_no_dt():
 
 
 def case_rendering():
+    need_library("OSMesa", "libosmesa6")
+    if mujoco.mj_version() == 230:
+        pytest.skip("MuJoCo has had a Renderer only since 2.3.1")
     model, data = scene()
-    with mujoco.Renderer(model, 16, 16) as renderer:
-        for index in range(6):
-            mujoco.mj_step(model, data)
-            if index % 2 == 0:
-                renderer.update_scene(data)
-                assert renderer.render().shape == (16, 16, 3)
+    renderer = mujoco.Renderer(model, 16, 16)
+    for index in range(6):
+        mujoco.mj_step(model, data)
+        if index % 2 == 0:
+            renderer.update_scene(data)
+            assert renderer.render().shape == (16, 16, 3)
     assert totals()["sim/render"][0] == totals()["sim/update scene"][0] == 3
 
 
@@ -180,6 +282,7 @@ def case_the_explicit_function():
     check_phases(timers(data))
     mujoco.mj_step(model, data)
     assert loops()["sim"]["steps"] == 1
+    assert pickle.loads(pickle.dumps(mj_step)) is mj_step
 
 
 def case_it_passes_for_mujocos_own():

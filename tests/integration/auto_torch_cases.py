@@ -111,7 +111,8 @@ def case_a_compiled_optimizer():
     for _ in range(6):
         update()
         tick(10)
-    assert at_exit()["train"] == (5, 50)  # until it is compiled, it is not known of
+    # Until it is compiled, it is not known of. Before 2.4, torch runs its hooks uncompiled.
+    assert at_exit()["train"] == (6 if torch.__version__ < "2.4" else 5, 50)
 
 
 def case_batches_that_are_put_aside():

@@ -122,6 +122,8 @@ def train(callbacks=(), resume=None, **options):
 
     model = Model()
     defaults = {"num_train_epochs": 2, "save_strategy": "no", "logging_strategy": "no"}
+    if "eval_strategy" in options and not hasattr(transformers.TrainingArguments, "eval_strategy"):
+        options["evaluation_strategy"] = options.pop("eval_strategy")
     arguments = transformers.TrainingArguments(
         "out",
         use_cpu=True,
@@ -142,6 +144,14 @@ def train(callbacks=(), resume=None, **options):
 
 def case_transformers_with_the_callback():
     train([LaptimeCallback()])
+    assert totals() == training(12)
+
+
+def case_transformers_with_a_copy_of_the_callback():
+    # Made without __init__, as in a worker that has only unpickled it.
+    callback = LaptimeCallback.__new__(LaptimeCallback)
+    callback._open = "save"
+    train([pickle.loads(pickle.dumps(callback))])
     assert totals() == training(12)
 
 

@@ -13,7 +13,10 @@ import tempfile
 import traceback
 from pathlib import Path
 
+import pytest
 from support import ROOT, job_environment
+
+SKIPPED = 77
 
 
 def serve(namespace):
@@ -30,12 +33,15 @@ def serve(namespace):
                     gc.disable()
                     _core.advance_test_clock(0)
                     namespace[line.strip()]()
+                except pytest.skip.Exception as reason:
+                    print(reason, flush=True)
+                    os._exit(SKIPPED)
                 except BaseException:
                     traceback.print_exc()
                     os._exit(1)
                 sys.stdout.flush()
                 os._exit(0)
-            status = os.waitpid(child, 0)[1]
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             output.seek(0)
             print(json.dumps([status, output.read()]), flush=True)
 
@@ -57,5 +63,7 @@ def server(name, **variables):
 def run_case(process, name):
     print(name, file=process.stdin, flush=True)
     status, output = json.loads(process.stdout.readline())
+    if status == SKIPPED:
+        pytest.skip(output.strip())
     assert status == 0, output
     assert ("laptime: " in output) == name.endswith("_warns"), output

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import pickle
 import re
 import sys
 import threading
@@ -230,6 +231,14 @@ def case_handlers_that_the_original_miscounts():
     ]
     with pytest.raises(TypeError, match="Engine"):
         profiler.attach(None)
+
+
+def case_ignites_stand_ins_keep_their_results_when_pickled():
+    for profiler in (our_ignite.BasicTimeProfiler(), our_ignite.HandlersTimeProfiler()):
+        engine = Engine(lambda engine, batch: wait(1))
+        profiler.attach(engine)
+        engine.run(range(3))
+        assert pickle.loads(pickle.dumps(profiler)).get_results() == profiler.get_results()
 
 
 serve(globals())

@@ -6,6 +6,7 @@ import pytest
 from cases import cases_in, run_case, server
 from support import (
     LAPTIME,
+    has_library,
     loops,
     need_module,
     record_script,
@@ -22,6 +23,7 @@ FILES = {
     "auto_trainer_cases.py": ("lightning", "pytorch_lightning", "transformers", "accelerate"),
     "auto_ignite_cases.py": ("ignite",),
     "auto_mujoco_cases.py": ("mujoco",),
+    "install_cases.py": ("accelerate", "ignite", "lightning", "mujoco", "transformers"),
     "stand_in_cases.py": ("ignite", "clean_loop_timer", "nerfstudio", "rich"),
 }
 
@@ -29,7 +31,9 @@ FILES = {
 @pytest.fixture(scope="module")
 def cases(request):
     need_module(*FILES[request.param])
-    with server(request.param, MUJOCO_GL="osmesa", HF_HUB_OFFLINE="1") as process:
+    # MuJoCo may fail to import if it is asked for a library that is not there.
+    gl = "osmesa" if has_library("OSMesa") else "disable"
+    with server(request.param, MUJOCO_GL=gl, HF_HUB_OFFLINE="1") as process:
         yield process
 
 
@@ -87,7 +91,7 @@ SAVING = """
             self.layer = torch.nn.Linear(2, 1)
         def forward(self, x): return {"loss": self.layer(x).sum()}
         def training_step(self, batch): return self(**batch)["loss"]
-        def configure_optimizers(self): return torch.optim.SGD(self.parameters())
+        def configure_optimizers(self): return torch.optim.SGD(self.parameters(), 0.1)
 
     def save(name, value):
         pathlib.Path(f"{name}.saved").write_bytes(cloudpickle.dumps(value))
@@ -129,7 +133,7 @@ def test_the_ranks_that_lightning_spawns_keep_its_sections(tmp_path):
                 super().__init__()
                 self.layer = torch.nn.Linear(2, 1)
             def training_step(self, batch): return self.layer(batch).sum()
-            def configure_optimizers(self): return torch.optim.SGD(self.parameters())
+            def configure_optimizers(self): return torch.optim.SGD(self.parameters(), 0.1)
         if __name__ == "__main__":
             trainer = lightning.Trainer(accelerator="cpu", strategy="ddp_spawn", max_epochs=1)
             trainer.fit(Module(), torch.utils.data.DataLoader(torch.ones(4, 2)))

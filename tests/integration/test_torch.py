@@ -2,7 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import need_module, run, run_script, warnings_in
+from support import LAPTIME, need_module, report, run, run_script, warnings_in
 
 
 @pytest.fixture(autouse=True)
@@ -17,9 +17,24 @@ def test_compile_and_script(imports):
     assert warnings_in(result.stderr) == []
 
 
+def test_compiled_training_is_as_it_is_alone(tmp_path):
+    job = Path(__file__).with_name("compiled_job.py")
+    one_thread = {"OMP_NUM_THREADS": "1"}
+    alone = run(sys.executable, job, env=one_thread)
+    recorded = run(LAPTIME, "run", "-o", tmp_path, job, env=one_thread)
+    assert (recorded.stdout, len(alone.stdout.splitlines())) == (alone.stdout, 4)
+    assert warnings_in(recorded.stderr) == []
+    calls = {"/".join(row["path"]): row["calls"] for row in report(tmp_path)["sections"]}
+    # Only two ways call the model outside compiled code. The compiler's own passes do not count.
+    assert (calls["train"], calls["train/forward"], calls["train/backward"]) == (16, 8, 16)
+    assert calls["train/optimizer"] in (8, 16)  # before 2.4, torch does not trace its hooks
+
+
 def test_sections_compile_through_the_public_hook_alone(tmp_path):
     source = """
-        import torch._dynamo
+        import sys, torch._dynamo
+        if not hasattr(torch._dynamo, "substitute_in_graph"):
+            sys.exit()
         moved = vars(torch._dynamo.variables).pop("GetAttrVariable")
         import laptime
         torch._dynamo.variables.GetAttrVariable = moved
@@ -31,7 +46,10 @@ def test_sections_compile_through_the_public_hook_alone(tmp_path):
 
         print(torch.compile(double, backend="eager", fullgraph=True)(torch.ones(1)).item())
     """
-    assert run_script(tmp_path, source).stdout == "2.0\n"
+    printed = run_script(tmp_path, source).stdout
+    if not printed:
+        pytest.skip("torch has had that hook only since 2.5")
+    assert printed == "2.0\n"
 
 
 def test_only_rank_0_of_a_spawned_job_prints(tmp_path):
@@ -41,8 +59,10 @@ def test_only_rank_0_of_a_spawned_job_prints(tmp_path):
         def train(rank):
             store = f"file://{__file__}.store"
             distributed.init_process_group("gloo", store, rank=rank, world_size=2)
+            # torch 2.1 can deadlock if gloo's thread frees a tensor as the group is destroyed.
+            tensor = torch.ones(1)
             for _ in laptime.loop(range(3), f"rank {rank}"):
-                distributed.all_reduce(torch.ones(1))
+                distributed.all_reduce(tensor)
             distributed.destroy_process_group()
 
         if __name__ == "__main__":

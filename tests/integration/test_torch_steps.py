@@ -46,10 +46,13 @@ def test_chosen_steps(tmp_path):
         "step_17_blocking.json",
         "step_18.json",
     ]
-    assert "[memory]" in {
-        event["name"] for event in json.loads(traces[0].read_text())["traceEvents"]
-    }
-    assert "aten::addmm" in operators(report(traces[0]))
+    trace = json.loads(traces[0].read_text())
+    if isinstance(trace, list):  # from a torch that was built without Kineto
+        assert "aten::addmm" in {event["name"] for event in trace}
+        assert "Kineto" not in stderr
+    else:
+        assert "[memory]" in {event["name"] for event in trace["traceEvents"]}
+        assert "aten::addmm" in operators(report(traces[0]))
     assert ["[900]" in warning for warning in warnings_in(stderr)] == [True]
     assert "Steps 12, 17, 18 ran under torch.profiler" in stderr
 

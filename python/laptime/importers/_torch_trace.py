@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 from .. import _core
 from . import _gpu
 from ._json_stream import JsonStream
 from ._writer import encode, nanoseconds
+
+_USER_SCOPE = 7  # that of record_function
 
 
 def _thread_of(event: dict[str, Any]) -> int:
@@ -29,6 +32,22 @@ def _hand_in_operators(operators: list[tuple[int, int, int, str]], shift: int) -
     for (thread, start, negated, name), own in zip(operators, own_ns, strict=True):
         times = (start + shift, max(own, 0), start + shift, -negated)
         _core.add_to_trace(thread, _gpu.OPERATOR, 0, encode(name), 0, 0, *times, 0)
+
+
+def hand_in_events(profiler: Any, shift: int) -> None:
+    """For a torch built without Kineto, whose file has no categories and only relative times."""
+    results = profiler.kineto_results
+    has_ns = hasattr(results, "trace_start_ns")
+    shift += results.trace_start_ns() if has_ns else results.trace_start_us() * 1000
+    events = profiler.function_events
+    operators = []
+    for event in events:
+        if event.scope != _USER_SCOPE and event.name != "[memory]":
+            # torch numbers the threads itself, and the one that traces does the first work.
+            thread = threading.get_native_id() if event.thread == events[0].thread else 0
+            start, end = nanoseconds(event.time_range.start), nanoseconds(event.time_range.end)
+            operators.append((thread, start, start - end, event.name))
+    _hand_in_operators(operators, shift)
 
 
 def hand_in(path: str, shift: int) -> None:

@@ -11,14 +11,14 @@ from typing import Any, Protocol
 from ignite.engine.engine import Engine
 
 from .. import _auto, _core
-from ._guard import Guard
+from .._integration import Integration
 
 __all__ = ["install"]
 
 _ENDS_EPOCH = ("EPOCH_COMPLETED", "TERMINATE", "TERMINATE_SINGLE_EPOCH", "COMPLETED")
 _LISTENERS = "_laptime_listeners"
 
-_guard = Guard("ignite")
+_integration = Integration("ignite")
 _runs: dict[int, Run] = {}  # by the engine's id
 _watches_all = False
 
@@ -155,7 +155,11 @@ class Run:
     def _steps_done(self) -> int:
         return max(self.engine.state.iteration - (self.engine.state.dataloader is None), 0)
 
-    @_guard
+    def _waits_for_data(self, event: str) -> bool:
+        """Before 0.5, ignite fires this event also in a run that has no data."""
+        return event == "GET_BATCH_STARTED" and self.engine.state.dataloader is not None
+
+    @_integration.guard
     def before(self, event: str) -> None:
         if event == "ITERATION_STARTED":
             if self.engine.state.dataloader is None:
@@ -163,7 +167,7 @@ class Run:
             self._open_feed().confirm()
         elif event in ("GET_BATCH_COMPLETED", "ITERATION_COMPLETED"):
             self._end_part(True)
-        elif event == "GET_BATCH_STARTED":
+        elif self._waits_for_data(event):
             self._open_feed().ask()
         elif event in _ENDS_EPOCH:
             self.end_epoch()
@@ -171,9 +175,9 @@ class Run:
             for listener in self._listeners:
                 listener._begin(self)
 
-    @_guard
+    @_integration.guard
     def after(self, event: str) -> None:
-        if event == "GET_BATCH_STARTED":
+        if self._waits_for_data(event):
             self._begin_part("data")
         elif event == "ITERATION_STARTED":
             self._begin_part("processing")
@@ -182,12 +186,24 @@ class Run:
             self._open_feed()
 
 
-@_guard
+@_integration.guard
 def _timed_entry(run: Run, event: Any, entry: Any) -> Any:
     return run.known(event, entry)[2], *entry[1:]
 
 
+@_integration.guard
+def _with_timed_handlers(run: Run, event: Any) -> _Firing | None:
+    has_handlers = run.engine._event_handlers[event]
+    return _Firing(run.engine, event, run.timed_handlers(event)) if has_handlers else None
+
+
+def _end_runs() -> None:
+    for run in _runs.values():
+        run.end_epoch()
+
+
 @functools.cache
+@_integration.installer
 def _patch_engines() -> None:
     """ignite has no public hook around a single handler."""
     run_engine, fire_event = Engine.run, Engine._fire_event
@@ -205,17 +221,17 @@ def _patch_engines() -> None:
     @functools.wraps(fire_event)
     def fire(engine: Any, event: Any, *args: Any, **kwargs: Any) -> None:
         watched = _runs.get(id(engine))
-        if not watched or _guard.has_failed:
+        if not watched:
             fire_event(engine, event, *args, **kwargs)
             return
         name = event_name(event)
         watched.before(name)
-        if engine._event_handlers[event]:
-            engine = _Firing(engine, event, watched.timed_handlers(event))
-        fire_event(engine, event, *args, **kwargs)
+        fire_event(_with_timed_handlers(watched, event) or engine, event, *args, **kwargs)
         watched.after(name)
 
-    Engine.run, Engine._fire_event = run, fire
+    _integration.on_removal(_end_runs)
+    _integration.set(Engine, "_fire_event", fire)
+    _integration.set(Engine, "run", run)
 
 
 def listen(engine: Any, listener: Listener) -> None:
@@ -225,6 +241,7 @@ def listen(engine: Any, listener: Listener) -> None:
         listeners.append(listener)
 
 
+@_integration.installer
 def install() -> None:
     """Time every Engine, as laptime.auto() does."""
     global _watches_all

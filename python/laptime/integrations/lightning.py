@@ -6,11 +6,12 @@ import functools
 import importlib.util
 import multiprocessing.context
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from .. import _auto, _core
-from ._guard import Guard
+from .._integration import Integration
 
 __all__ = ["LaptimeProfiler", "install"]
 
@@ -19,7 +20,8 @@ _STEPS = ("training_step", "validation_step", "test_step", "predict_step")
 _EMPTY_HOOKS = (".callbacks.callback", ".core.hooks", ".core.module", ".core.datamodule")
 _ENDS_EVALUATION = ("on_validation_epoch_end", "on_test_epoch_end", "on_predict_epoch_end")
 
-_guard = Guard("Lightning")
+_integration = Integration("Lightning")
+_profilers: weakref.WeakSet[LaptimeProfiler] = weakref.WeakSet()
 
 
 def _base() -> Any:
@@ -56,6 +58,7 @@ class LaptimeProfiler(_base()):  # type: ignore[misc]
         self._training: _core.Feed | None = None
         self._evaluation: _core.Feed | None = None
         self._has_asked = False
+        _profilers.add(self)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), ()
@@ -71,6 +74,15 @@ class LaptimeProfiler(_base()):  # type: ignore[misc]
 
     def _end_evaluation(self) -> None:
         self._evaluation = None
+
+    def _end_loops(self) -> None:
+        self._evaluation = self._training = None
+        self._has_asked = False
+
+    def _end_everything(self) -> None:
+        while self._open:
+            _core.found_end(self._open.pop()[1])
+        self._end_loops()
 
     def _ask(self) -> None:
         feed = self._evaluation or self._training
@@ -111,7 +123,7 @@ class LaptimeProfiler(_base()):  # type: ignore[misc]
         super().setup(*args, **kwargs)
         self._plans.clear()
 
-    @_guard
+    @_integration.guard
     def start(self, action_name: str) -> None:
         if action_name not in self._plans:
             if not self._is_attached():
@@ -129,14 +141,13 @@ class LaptimeProfiler(_base()):  # type: ignore[misc]
         except (AttributeError, ReferenceError, RuntimeError):
             return False  # the hooks before set-up
 
-    @_guard
+    @_integration.guard
     def stop(self, action_name: str) -> None:
         if self._open and self._open[-1][0] == action_name:
             found_nothing = sys.exc_info()[0] is StopIteration and action_name.endswith("_next")
             _core.found_end(self._open.pop()[1], not found_nothing)
         elif action_name == "run_training_epoch":
-            self._evaluation = self._training = None
-            self._has_asked = False
+            self._end_loops()
 
 
 class _UnaskedProfiler(LaptimeProfiler):
@@ -151,6 +162,17 @@ class _UnaskedProfiler(LaptimeProfiler):
         return (type(self), (self._replaced,)) if is_for_a_rank else (self._replaced, ())
 
 
+def _end_profilers() -> None:
+    for profiler in _profilers:
+        profiler._end_everything()
+
+
+@_integration.guard
+def _replace_default_profiler(trainer: Any) -> None:
+    if type(getattr(trainer, "profiler", None)).__name__ == "PassThroughProfiler":
+        trainer.profiler = _UnaskedProfiler(type(trainer.profiler))
+
+
 @functools.cache
 def _install_in(package: str) -> None:
     setup: Any = importlib.import_module(f"{package}.trainer.setup")
@@ -159,12 +181,12 @@ def _install_in(package: str) -> None:
     @functools.wraps(choose)
     def choose_ours_by_default(trainer: Any, *args: Any, **kwargs: Any) -> None:
         choose(trainer, *args, **kwargs)
-        if type(getattr(trainer, "profiler", None)).__name__ == "PassThroughProfiler":
-            trainer.profiler = _UnaskedProfiler(type(trainer.profiler))
+        _replace_default_profiler(trainer)
 
-    setup._init_profiler = choose_ours_by_default
+    _integration.set(setup, "_init_profiler", choose_ours_by_default)
 
 
+@_integration.installer
 def install() -> None:
     """Give the profiler to every Trainer that has no other, as laptime.auto() does."""
     for package in _PACKAGES:
@@ -172,4 +194,5 @@ def install() -> None:
             _install_in(package)
 
 
+_integration.on_removal(_end_profilers)
 _auto.finish_import(__name__)

@@ -5,15 +5,20 @@ Call install(), or use this module's mj_step in place of MuJoCo's.
 
 from __future__ import annotations
 
+import ctypes
 import functools
-from typing import Any
+from _ctypes import CFuncPtr
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import mujoco
 
 from .. import _auto, _core
-from ._guard import Guard
+from .._integration import Integration
 
 __all__ = ["install", "mj_step"]
+
+_integration = Integration("MuJoCo")
 
 _WHOLE_CALLS = ("STEP", "FORWARD", "INVERSE")
 _PARENTS = {"POS": ("position",), "COL": ("position", "collision")}
@@ -37,9 +42,23 @@ def _path_of(timer: str) -> tuple[str, ...]:
     return (*_PARENTS.get(prefix, ()), _NAMES.get(name, name))
 
 
-@Guard("MuJoCo's timers")
-def _describe_data(data: Any) -> tuple[int, list[tuple[int, int, str]]]:
-    """Where the time may lie in an mjData. Then each timer's place, parent and name."""
+class _Layout(NamedTuple):
+    """For mujoco_calls.c. A place is an offset in an mjData."""
+
+    likely_time_place: int
+    phases: list[tuple[int, int, str]]  # each one's place, parent and name
+    whole_call_places: list[int]  # mj_step's comes first
+    clock_address: int
+    clock_runs_python: Callable[[], bool]
+
+
+def _clock_runs_python() -> bool:
+    clock = mujoco.get_mjcb_time()
+    return not (clock is None or isinstance(clock, CFuncPtr))
+
+
+@Integration("MuJoCo's timers").guard
+def _describe_data(data: Any) -> _Layout:
     durations = data.timer.duration
     if durations.dtype != "float64" or durations.flags.owndata:
         raise TypeError("they are not doubles that lie in the mjData")
@@ -53,22 +72,30 @@ def _describe_data(data: Any) -> tuple[int, list[tuple[int, int, str]]]:
     paths = sorted(places, key=len)
     phases = [(places[p], paths.index(p[:-1]) if p[:-1] in places else -1, p[-1]) for p in paths]
     before_energy = data.energy.ctypes.data - data._address - durations.itemsize
-    return before_energy if 0 < before_energy < 2**20 else 0, phases
+    clock = ctypes.c_void_p.in_dll(ctypes.CDLL(mujoco._functions.__file__), "mjcb_time")
+    return _Layout(
+        before_energy if 0 < before_energy < 2**20 else 0,
+        phases,
+        [timers[name] for name in _WHOLE_CALLS],
+        ctypes.addressof(clock),
+        _clock_runs_python,
+    )
 
 
-def _stepping(name: str, ends_step: bool) -> Any:
-    return _core.engine_hook(getattr(mujoco, name), name, _core.WORK_SIMULATES, ends_step)
+def _stepping(name: str, ends_step: bool, module: str | None = None) -> Any:
+    return _core.engine_hook(getattr(mujoco, name), name, _core.WORK_SIMULATES, ends_step, module)
 
 
 _core.learn_mujoco(mujoco.MjData, _describe_data)
-mj_step = _stepping("mj_step", True)
+mj_step = _stepping("mj_step", True, __name__)
 
 
 @functools.cache
+@_integration.installer
 def install() -> None:
     """Time MuJoCo's own functions for the whole process, as laptime.auto() does."""
     hooks = {
-        "mj_step": mj_step,
+        "mj_step": _stepping("mj_step", True),
         "mj_step1": _stepping("mj_step1", False),
         "mj_step2": _stepping("mj_step2", True),
         "mj_forward": _core.in_step_hook(mujoco.mj_forward, "mj_forward"),
@@ -77,9 +104,11 @@ def install() -> None:
     for name in _RENDERING.keys() & vars(mujoco).keys():
         hooks[name] = _core.section_hook(getattr(mujoco, name), _RENDERING[name])
     for module in filter(None, (mujoco, mujoco._functions, getattr(mujoco, "_render", None))):
-        vars(module).update({name: hook for name, hook in hooks.items() if name in vars(module)})
+        for name in hooks.keys() & vars(module).keys():
+            _integration.set(module, name, hooks[name])
     if hasattr(mujoco, "Renderer"):
-        mujoco.Renderer.render = _core.section_hook(mujoco.Renderer.render, "render")
+        render = _core.section_hook(mujoco.Renderer.render, "render")
+        _integration.set(mujoco.Renderer, "render", render)
 
 
 _auto.finish_import(__name__)

@@ -7,7 +7,8 @@ import inspect
 import sys
 import threading
 import weakref
-from types import FrameType
+from collections.abc import Callable
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -17,12 +18,17 @@ from torch.optim.optimizer import (
 )
 
 from .. import _auto, _core
-from .._after_import import after_import
+from .._integration import Integration
 
 __all__ = ["install"]
 
 # If the optimizer that ends the steps sits out this many updates, another takes over.
 _LONGEST_ROUND = 1000
+_IS_BEFORE_2_4 = torch.__version__ < "2.4"
+
+_integration = Integration("PyTorch")
+_is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+_hook_callers: set[CodeType] = set()
 
 
 class _Updates(threading.local):
@@ -51,7 +57,7 @@ _updates = _Updates()
 def _is_nested(call: FrameType) -> bool:
     """One optimizer may wrap another."""
     outer = call.f_back
-    while outer and outer.f_code is not call.f_code:
+    while outer and outer.f_code not in _hook_callers:
         outer = outer.f_back
     return outer is not None
 
@@ -61,58 +67,121 @@ def _note_compiled_optimizer() -> None:
 
 
 def _before_update(optimizer: object, args: object, kwargs: object) -> None:
-    if torch.compiler.is_compiling():
+    if _is_compiling():
         _note_compiled_optimizer()
     else:
+        if _IS_BEFORE_2_4:
+            # Its compiler may trace this hook, give up on the optimizer, and leave both uncompiled.
+            _core.forget_compiled_optimizer()
         call = sys._getframe(1)
+        _hook_callers.add(call.f_code)
         _core.found_optimizer()
         if _core.found_begin("optimizer", _core.WORK_UPDATES) or not _is_nested(call):
             _updates.outermost_call = id(call)
 
 
 def _after_update(optimizer: object, args: object, kwargs: object) -> None:
-    if not torch.compiler.is_compiling() and _updates.outermost_call == id(sys._getframe(1)):
+    if not _is_compiling() and _updates.outermost_call == id(sys._getframe(1)):
         _core.found_end("optimizer")
         if _updates.ends_step(optimizer):
             _core.found_update()
 
 
 def _watch_optimizers() -> None:
-    register_optimizer_step_pre_hook(_before_update)
-    register_optimizer_step_post_hook(_after_update)
+    _integration.on_removal(register_optimizer_step_pre_hook(_before_update).remove)
+    _integration.on_removal(register_optimizer_step_post_hook(_after_update).remove)
     construct = torch.optim.Optimizer.__init__
 
     # So that the first forward pass is known to begin a step.
     @functools.wraps(construct)
     def construct_and_tell(*args: Any, **kwargs: Any) -> None:
-        if not torch.compiler.is_compiling():
+        if not _is_compiling():
             _core.found_optimizer()
         construct(*args, **kwargs)
 
     vars(construct_and_tell)["__signature__"] = inspect.signature(construct)
-    torch.optim.Optimizer.__init__ = construct_and_tell
+    _integration.set(torch.optim.Optimizer, "__init__", construct_and_tell)
 
 
-def _watch_compiled_code() -> None:
-    # The compiler then calls it once, as it traces, and leaves it out of the graph.
-    torch.compiler.assume_constant_result(_note_compiled_optimizer)
-    _core.intercept_module_calls(torch._dynamo.eval_frame.OptimizedModule.__call__)
+def _with_own_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def step_and_tell(self: object, *args: Any, **kwargs: Any) -> Any:
+        _before_update(self, args, kwargs)
+        result = step(self, *args, **kwargs)
+        _after_update(self, args, kwargs)
+        return result
+
+    return step_and_tell
 
 
 @functools.cache
+@_integration.installer
+def _hook_optimizers_again() -> None:
+    for kind in vars(torch.optim).values():
+        if torch.optim.Optimizer in getattr(kind, "__mro__", ()):
+            _integration.set(kind, "step", _with_own_hooks(kind.step))
+
+
+def _outlast_unhooking(patcher: Any) -> None:
+    """Before 2.3, the first torch.compile stops torch's own optimizers from calling any hook."""
+    unhook = patcher.patch
+
+    @functools.wraps(unhook)
+    def unhook_and_hook_again() -> None:
+        unhook()
+        _hook_optimizers_again()
+
+    _integration.set(patcher, "patch", staticmethod(unhook_and_hook_again))
+    if unhook.cache_info().currsize:
+        _hook_optimizers_again()
+
+
+def _watch_modules(kind: type) -> None:
+    """torch's own global module hooks slow every layer, and make torch.compile warn."""
+    call = kind.__call__
+    _integration.on_removal(lambda: _core.release_module_calls(call))
+    _core.intercept_module_calls(call)
+
+
+def _watch_backward_passes() -> None:
+    def hooked(function: Any) -> Any:
+        return _core.backward_hook(function, "backward", _core.WORK_LEARNS)
+
+    if hasattr(torch.autograd, "_engine_run_backward"):
+        run = hooked(torch.autograd._engine_run_backward)
+        _integration.set(torch.autograd, "_engine_run_backward", run)
+    else:
+        engine = torch.autograd.Variable._execution_engine
+        kind = type(engine)
+        hooked_kind = type(kind.__name__, (kind,), {"run_backward": hooked(engine.run_backward)})
+        _integration.set(torch.autograd.Variable, "_execution_engine", hooked_kind())
+
+
+def _watch_compiled_code() -> None:
+    dynamo = torch._dynamo
+    # The compiler then calls it once, as it traces, and leaves it out of the graph.
+    torch.compiler.assume_constant_result(_note_compiled_optimizer)
+    _watch_modules(dynamo.eval_frame.OptimizedModule)
+    if torch.__version__ < "2.13":
+        # The compiler runs passes on fake tensors, and only later versions say when it is at work.
+        compile_frame = _core.opaque_hook(dynamo.convert_frame._compile, "compile")
+        _integration.set(dynamo.convert_frame, "_compile", compile_frame)
+    if torch.__version__ < "2.3":
+        _outlast_unhooking(dynamo.eval_frame.TorchPatcher)
+
+
+@functools.cache
+@_integration.installer
 def install() -> None:
     """Turn it on for the whole process, as laptime.auto() does."""
     loader = torch.utils.data.DataLoader
     worker = torch.utils.data._utils.worker
     _core.learn_torch(torch.is_grad_enabled, vars(torch.compiler), vars(worker))
-    loader.__iter__ = _core.loader_hook(loader.__iter__, "data")
-    # torch's own global module hooks slow every layer, and make torch.compile warn.
-    _core.intercept_module_calls(torch.nn.Module.__call__)
-    after_import("torch._dynamo", _watch_compiled_code)
+    _integration.set(loader, "__iter__", _core.loader_hook(loader.__iter__, "data"))
+    _watch_modules(torch.nn.Module)
     _watch_optimizers()
-    torch.autograd._engine_run_backward = _core.backward_hook(
-        torch.autograd._engine_run_backward, "backward", _core.WORK_LEARNS
-    )
+    _watch_backward_passes()
+    _integration.after_import("torch._dynamo", _watch_compiled_code)
 
 
 _auto.finish_import(__name__)
