@@ -1,4 +1,5 @@
-# Every target sets up what it needs, inside .venv and build.
+# Every target sets up what it needs, inside .venv and build. As root on Debian, the tests also
+# install the system packages that they need.
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
@@ -12,9 +13,13 @@ C_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name
 C_VARIANTS := plain address thread
 BIOME := $(BUILD)/biome/bin/biome
 PYTHON_VERSIONS := 3.10 3.11 3.12 3.13 3.14 3.15
+FUZZ_PACKAGES := clang libclang-rt-dev
+TEST_PACKAGES := $(filter-out $(FUZZ_PACKAGES),$(shell cat .ci/packages))
+FRAMEWORK_TESTS := $(addprefix tests/integration/test_,frameworks.py torch.py torch_steps.py)
 
 .PHONY: demo test test-c test-python test-core test-gpu test-versions test-aarch64 stress fuzz lint format \
-	bench bench-core bench-versions trials wheels install clean
+	bench bench-core bench-versions trials wheels install clean test-frameworks test-oldest-frameworks \
+	test-newest-frameworks test-packages fuzz-packages
 .SECONDARY:
 
 demo: install $(VENV)/has-demo
@@ -23,7 +28,10 @@ demo: install $(VENV)/has-demo
 
 test: test-c test-python
 
-test-python: install $(VENV)/has-test $(VENV)/has-bare-test
+test-packages:
+	@scripts/install-packages $(TEST_PACKAGES)
+
+test-python: test-packages install $(VENV)/has-test $(VENV)/has-bare-test
 	$(BIN)/python -m pytest -m 'not alone' --numprocesses 2 --dist loadfile
 	$(BIN)/python -m pytest -m alone
 
@@ -42,6 +50,23 @@ on-python-%:
 	python=$$(scripts/find-python $* $(BUILD)) && $(MAKE) $(or $(TARGET),test-core) \
 		PYTHON="$$python" VENV=$(BUILD)/venv-$*
 
+# Each runs from the wheel, in an environment of its own. The newest torch takes gigabytes.
+test-frameworks:
+	$(MAKE) test-oldest-frameworks
+	$(MAKE) test-newest-frameworks
+
+test-oldest-frameworks: $(BUILD)/oldest-torch/bin/python
+	$(MAKE) with-oldest-frameworks PYTHON=$< VENV=$(BUILD)/venv-oldest-frameworks \
+		VENV_OPTIONS=--system-site-packages
+
+test-newest-frameworks:
+	$(MAKE) with-newest-frameworks VENV=$(BUILD)/venv-newest-frameworks
+
+with-%-frameworks: test-packages $(VENV)/has-laptime-wheel $(VENV)/has-bare-test
+	$(PIP) install -q --upgrade --group $*-frameworks
+	$(PIP) list | grep -E '^(accelerate|lightning|mujoco|pytorch-ignite|torch|transformers) '
+	$(BIN)/python -m pytest $(FRAMEWORK_TESTS)
+
 test-c: $(C_VARIANTS:%=test-c-%)
 
 # Takes about 40 minutes.
@@ -55,7 +80,10 @@ FUZZED_elf := base contract profile sampler
 FUZZED_python := $(FUZZED_elf)
 fuzz: $(FUZZERS:%=fuzz-%)
 
-fuzz-%: $(VENV)/pyvenv.cfg
+fuzz-packages:
+	@scripts/install-packages $(FUZZ_PACKAGES)
+
+fuzz-%: fuzz-packages $(VENV)/pyvenv.cfg
 	@mkdir -p $(BUILD)/fuzz/$*/corpus
 	clang -std=c11 -g -O1 -D_GNU_SOURCE -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION -Iinclude -Isrc \
 		-DLAPTIME_WEB=\"web\" -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
@@ -68,12 +96,14 @@ fuzz-%: $(VENV)/pyvenv.cfg
 
 SANITIZE_address := address,undefined
 SANITIZE_thread := thread
-$(BUILD)/c-%/build.ninja: $(VENV)/has-build $(BUILD)/has-cmocka
+$(BUILD)/c-%/build.ninja: $(VENV)/has-build $(BUILD)/has-cmocka | test-packages
 	cmake -S . -B $(@D) -G Ninja --log-level=WARNING -DLAPTIME_DEVELOPER=ON \
 		-DLAPTIME_SANITIZE=$(SANITIZE_$*) -DCMAKE_PREFIX_PATH=$(abspath $(BUILD))/cmocka
 	@touch $@
 
+# Configuring again finds the libraries that have been installed since the last time.
 test-c-%: $(BUILD)/c-%/build.ninja
+	cmake --log-level=WARNING $(<D)
 	cmake --build $(<D)
 	ctest --test-dir $(<D) --output-on-failure --parallel 2
 
@@ -155,12 +185,16 @@ $(VENV)/has-%: $(VENV)/pyvenv.cfg pyproject.toml
 	@touch $@
 
 $(VENV)/pyvenv.cfg:
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
 	$(PIP) install -q 'pip>=25.1' || { rm $@; exit 1; }
 
 $(BUILD)/has-cmocka:
 	scripts/install-cmocka $(BUILD)/cmocka
 	@touch $@
+
+$(BUILD)/oldest-torch/bin/python:
+	@mkdir -p $(BUILD)
+	scripts/install-old-torch 3.10 2.1.0 $(BUILD)/oldest-torch
 
 $(BUILD)/has-aarch64:
 	scripts/install-aarch64 $(abspath $(BUILD))/aarch64
