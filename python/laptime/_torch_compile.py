@@ -10,6 +10,7 @@ import torch
 from . import _core
 from ._integration import Integration
 from ._loop import loop
+from ._torch_version import RELEASE
 
 _integration = Integration("torch.compile")
 
@@ -60,7 +61,7 @@ def _define_traced_section() -> Any:
             return Untimed
 
         def enter(self, tx: Any) -> object:
-            if torch.__version__ < "2.4":
+            if RELEASE < (2, 4):
                 # At a graph break, 2.3 would call the section object itself to enter it again.
                 for block in tx.block_stack:
                     if block.with_context is self:
@@ -155,7 +156,7 @@ def _install_without_public_hook() -> None:
     traced_section = _define_traced_section()
     _teach_section_objects(traced_section, _tables_by_type())
     stand_ins = _stand_ins(lambda *a, **k: traced_section(), lambda *a, **k: _traced_constant(None))
-    if sys.version_info < (3, 11) and torch.__version__ < "2.4":
+    if sys.version_info < (3, 11) and RELEASE < (2, 4):
         stand_ins[_core.timed_call] = _define_generator_stand_in()
     for original, stand_in in stand_ins.items():
         _substitute_while_tracing(original, stand_in)

@@ -27,6 +27,7 @@ _NAMES = {
     "make": "make constraints",
     "project": "project constraints",
     "broad": "broad phase",
+    "mid": "mid phase",
     "narrow": "narrow phase",
 }
 _RENDERING = {

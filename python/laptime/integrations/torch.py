@@ -19,12 +19,12 @@ from torch.optim.optimizer import (
 
 from .. import _auto, _core
 from .._integration import Integration
+from .._torch_version import RELEASE
 
 __all__ = ["install"]
 
 # If the optimizer that ends the steps sits out this many updates, another takes over.
 _LONGEST_ROUND = 1000
-_IS_BEFORE_2_4 = torch.__version__ < "2.4"
 
 _integration = Integration("PyTorch")
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
@@ -70,7 +70,7 @@ def _before_update(optimizer: object, args: object, kwargs: object) -> None:
     if _is_compiling():
         _note_compiled_optimizer()
     else:
-        if _IS_BEFORE_2_4:
+        if RELEASE < (2, 4):
             # Its compiler may trace this hook, give up on the optimizer, and leave both uncompiled.
             _core.forget_compiled_optimizer()
         call = sys._getframe(1)
@@ -162,11 +162,11 @@ def _watch_compiled_code() -> None:
     # The compiler then calls it once, as it traces, and leaves it out of the graph.
     torch.compiler.assume_constant_result(_note_compiled_optimizer)
     _watch_modules(dynamo.eval_frame.OptimizedModule)
-    if torch.__version__ < "2.13":
+    if RELEASE < (2, 13):
         # The compiler runs passes on fake tensors, and only later versions say when it is at work.
         compile_frame = _core.opaque_hook(dynamo.convert_frame._compile, "compile")
         _integration.set(dynamo.convert_frame, "_compile", compile_frame)
-    if torch.__version__ < "2.3":
+    if RELEASE < (2, 3):
         _outlast_unhooking(dynamo.eval_frame.TorchPatcher)
 
 
