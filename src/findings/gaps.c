@@ -6,8 +6,7 @@
 /* With fewer windows, one gap among them says nothing about what recurs. */
 enum { FEWEST_WINDOWS = 5 };
 
-/* A gap counts up to this many times the longest of the others. A cap, unlike a threshold, gives
- * nearly the same result for runs that are nearly the same. */
+/* A gap counts whole up to this many times the longest of the others. */
 static const double LONGEST_COUNTED = 2;
 /* The share of a run's steps among which a lone gap is set-up. */
 static const double EARLY_SHARE = 0.05;
@@ -38,15 +37,22 @@ static size_t longest(const double *gaps, size_t from, size_t to) {
     return found;
 }
 
+/* Past the limit it soon counts only as the next longest does. There is no jump, so that runs which
+ * are nearly the same get nearly the same result. */
+static double counted_part(double gap, double next_longest) {
+    double limit = LONGEST_COUNTED * next_longest;
+    return gap <= limit ? gap : fmax(next_longest, limit - (gap - limit));
+}
+
 /* Caps the longest gap of the windows from `from` to `to`, by all the others from `from` on. */
 static struct lone_gap cap_longest(const struct step_history *history, double *gaps, size_t from,
                                    size_t to) {
     size_t index = longest(gaps, from, to);
     double own = gaps[index];
     gaps[index] = 0;
-    gaps[index] = fmin(own, LONGEST_COUNTED * gaps[longest(gaps, from, history->windows.count)]);
+    gaps[index] = counted_part(own, gaps[longest(gaps, from, history->windows.count)]);
     return (struct lone_gap){
-        own - gaps[index],
+        own - gaps[index], own > gaps[index] ? gaps[index] : 0,
         (int64_t)((uint64_t)history->first_step + (index << history->width_log2)),
         start_of_window(history, index), history->windows.items[index].end};
 }
@@ -101,6 +107,10 @@ struct gaps measure_gaps(const struct analysis *analysis) {
         fmax(result.steady_s - left_out_s - result.setup.excess_s - result.pause.excess_s +
                  usual_gaps * usual_s / (double)(1ULL << history->width_log2),
              0);
-    result.error = error_of(gaps + first, count - first);
+    /* What is counted of a lone gap is a guess: it may or may not have come on top of a usual one.
+     */
+    double guessed_s = result.setup.counted_s + result.pause.counted_s;
+    result.error = error_of(gaps + first, count - first) +
+                   (guessed_s > 0 ? guessed_s / fmax(result.steady_s, guessed_s) : 0);
     return result;
 }

@@ -10,8 +10,9 @@
 
 /* A gap that is far longer than any other. Its samples are those from `from` to `to`. */
 struct lone_gap {
-    double excess_s; /* 0 if there is none */
-    int64_t step;    /* the first of the window that holds it */
+    double excess_s;  /* 0 if there is none */
+    double counted_s; /* the rest of it, if there is one */
+    int64_t step;     /* the first of the window that holds it */
     uint64_t from;
     uint64_t to;
 };

@@ -174,8 +174,9 @@ def test_a_lone_pause_neither_widens_nor_dilutes_a_change(tmp_path, paused, in_e
     before = runs(tmp_path, "a", 3, usual)
     after = runs(tmp_path, "b", 2, usual, step_ms=13) + runs(tmp_path, "c", 1, pausing, step_ms=13)
     result = compare(before, after)
-    assert 0.21 < result["change_low"] < 0.25 < result["change_high"] < 0.29
-    assert result["runs"][-1]["left_out_s"] == pytest.approx(4.996)
+    assert 0.21 < result["change_low"] < result["change_high"] < 0.29
+    assert result["change"] == pytest.approx(0.25)
+    assert result["runs"][-1]["left_out_s"] == pytest.approx(4.998)
     assert "came only once in a run is left out: up to 5.00 s" in "".join(result["caveats"])
     assert "set_up" not in [row["name"] for row in result["functions"]]
 
