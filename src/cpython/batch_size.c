@@ -2,7 +2,6 @@
 
 /* These bound what a large or deeply nested batch can cost. */
 enum { DEEPEST_NESTING = 4, MAX_OBJECTS_SEEN = 64, MAX_ELEMENTS_SEEN = 8 };
-enum { DEEPEST_MODULE = 16, MAX_MODULES_SEEN = 256, MODELS_REMEMBERED = 64 };
 
 static struct {
     PyTypeObject *tensor_type;
@@ -155,52 +154,8 @@ static Py_ssize_t find_size(struct search *search, PyObject *object, int depth) 
     return size;
 }
 
-/* `budget` bounds the walk, since modules may be shared or form a cycle. */
-static bool has_time_first_layer(PyObject *module, size_t *budget, int depth) {
-    PyObject *attributes =
-        *budget > 0 && depth < DEEPEST_MODULE && Py_TYPE(module)->tp_dictoffset != 0
-            ? PyObject_GenericGetDict(module, NULL)
-            : NULL;
-    if (!attributes) {
-        PyErr_Clear();
-        return false;
-    }
-    --*budget;
-    bool has = PyDict_GetItemString(attributes, "batch_first") == Py_False;
-    PyObject *children = Py_XNewRef(PyDict_GetItemString(attributes, "_modules"));
-    PyObject *child;
-    for (Py_ssize_t at = 0;
-         !has && children && PyDict_Check(children) && PyDict_Next(children, &at, NULL, &child);) {
-        has = has_time_first_layer(child, budget, depth + 1);
-    }
-    Py_XDECREF(children);
-    Py_DECREF(attributes);
-    return has;
-}
-
-static bool takes_batch_first(PyObject *model) {
-    static struct {
-        const void *model;
-        const void *type;
-        bool takes_batch_first;
-    } known[MODELS_REMEMBERED];
-    static size_t met;
-    for (size_t i = 0; i < MIN_OF(met, MODELS_REMEMBERED); i++) {
-        if (known[i].model == model && known[i].type == Py_TYPE(model)) {
-            return known[i].takes_batch_first;
-        }
-    }
-    size_t budget = MAX_MODULES_SEEN;
-    bool takes = !has_time_first_layer(model, &budget, 0);
-    size_t slot = met++ % MODELS_REMEMBERED;
-    known[slot].model = model;
-    known[slot].type = Py_TYPE(model);
-    known[slot].takes_batch_first = takes;
-    return takes;
-}
-
-uint64_t input_size(PyObject *model, PyObject *const *inputs, size_t count) {
-    if (!knows_tensors() || !takes_batch_first(model)) {
+uint64_t input_size(PyObject *const *inputs, size_t count) {
+    if (!knows_tensors()) {
         return 0;
     }
     struct search search = {FIRST_DIMENSION, .fewest_dimensions = 2};

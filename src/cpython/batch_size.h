@@ -32,8 +32,7 @@ void count_batch(struct batch_counter *counter, PyObject *batch, bool is_for_tra
 /* batches.c: whether it is the iterator of a hooked loader. */
 bool counts_its_batches(PyObject *iterator);
 
-/* The first dimension of the first tensor or array among them that has at least two. It is unknown
- * if a layer of the model takes its sequences with time first. */
-uint64_t input_size(PyObject *model, PyObject *const *inputs, size_t count);
+/* The first dimension of the first tensor or array among them that has at least two. */
+uint64_t input_size(PyObject *const *inputs, size_t count);
 
 #endif

@@ -2,6 +2,7 @@
  * torch.compile would try to trace. */
 #include "cpython/batch_size.h"
 #include "cpython/hook.h"
+#include "cpython/models.h"
 
 _Thread_local bool is_inside_torch_work;
 
@@ -68,9 +69,10 @@ static bool is_model(PyObject *module) {
 static bool begin_forward(PyObject *const *args, size_t count, PyObject *keywords) {
     PyObject *model = args[0];
     size_t inputs = PyVectorcall_NARGS(count) - 1 + (keywords ? PyTuple_GET_SIZE(keywords) : 0);
-    struct forward_pass pass = {torch.forward, model, input_size(model, args + 1, inputs),
-                                is_true(PyObject_GetAttr(model, names.training), true),
-                                has_gradients()};
+    struct forward_pass pass = {
+        torch.forward, model,
+        meet_model(model).has_time_first_layer ? 0 : input_size(args + 1, inputs),
+        is_true(PyObject_GetAttr(model, names.training), true), has_gradients()};
     if (pass.is_in_training_mode && pass.has_gradients && torch.trained_address != model) {
         torch.trained_address = model;
         Py_XSETREF(torch.trained_model, PyWeakref_NewRef(model, NULL));
@@ -161,6 +163,10 @@ static PyObject *forget_compiled_optimizer(PyObject *Py_UNUSED(module),
     Py_RETURN_NONE;
 }
 
+static PyObject *list_called_models(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return called_models();
+}
+
 static PyObject *backward_hook(PyObject *Py_UNUSED(module), PyObject *args) {
     return hook_new(args, call_backward);
 }
@@ -172,6 +178,7 @@ bool add_torch_call_api(PyObject *module) {
         {"release_module_calls", release_module_calls, METH_O, NULL},
         {"note_compiled_optimizer", note_compiled_optimizer, METH_NOARGS, NULL},
         {"forget_compiled_optimizer", forget_compiled_optimizer, METH_NOARGS, NULL},
+        {"called_models", list_called_models, METH_NOARGS, NULL},
         {"backward_hook", backward_hook, METH_VARARGS, NULL},
         {0}};
     return (names.training = PyUnicode_InternFromString("training")) &&

@@ -143,6 +143,24 @@ def case_two_optimizers_end_one_step():
     assert at_exit()["train"] == (6, 140)  # until the second has run, it is not known of
 
 
+def case_a_critic_is_updated_several_times_in_a_step():
+    generator, critic = parts(), parts()
+    for _ in range(4):
+        for _ in range(5):
+            generator[0](**BATCH)
+            learn(*critic)
+        learn(*generator)
+    assert at_exit() == training(4, data=0, forward=44, backward=24, optimizer=24)
+
+
+def case_optimizers_for_later_are_not_waited_for():
+    (model, optimizer), _unused_model = parts(), parts()
+    _second_phase = Optimizer(model)
+    for _ in range(4):
+        learn(model, optimizer)
+    assert at_exit() == training(4, data=0)
+
+
 def case_a_closure():
     model, optimizer = parts()
     for batch in loader(3):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-import threading
-import weakref
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
@@ -20,38 +18,15 @@ from torch.optim.optimizer import (
 from .. import _auto, _core
 from .._integration import Integration
 from .._torch_version import RELEASE
+from ._optimizers import Updates
 
 __all__ = ["install"]
 
-# If the optimizer that ends the steps sits out this many updates, another takes over.
-_LONGEST_ROUND = 1000
 
 _integration = Integration("PyTorch")
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 _hook_callers: set[CodeType] = set()
-
-
-class _Updates(threading.local):
-    """Of several optimizers that take turns, the last to join ends each step."""
-
-    def __init__(self) -> None:
-        self.outermost_call = 0
-        self._seen: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
-        self._closer = 0
-        self._round = 0
-
-    def ends_step(self, optimizer: object) -> bool:
-        key = id(optimizer)
-        self._round += 1
-        if key not in self._seen or self._closer not in self._seen or self._round > _LONGEST_ROUND:
-            self._seen[key] = optimizer
-            self._closer = key
-        if key == self._closer:
-            self._round = 0
-        return key == self._closer
-
-
-_updates = _Updates()
+_updates = Updates()
 
 
 def _is_nested(call: FrameType) -> bool:
@@ -97,6 +72,7 @@ def _watch_optimizers() -> None:
     def construct_and_tell(*args: Any, **kwargs: Any) -> None:
         if not _is_compiling():
             _core.found_optimizer()
+            _updates.note_created(args[0] if args else kwargs["self"])
         construct(*args, **kwargs)
 
     vars(construct_and_tell)["__signature__"] = inspect.signature(construct)

@@ -1,0 +1,76 @@
+"""Which of several optimizers ends a step of a loop that has no loader."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Iterable
+
+from .. import _core
+
+# If the optimizer that ends the steps sits out this many updates, another takes over.
+_LONGEST_ROUND = 1000
+# A first step waits for at most this many updates for an optimizer that has yet to run.
+_LONGEST_FIRST_ROUND = 16
+
+
+def _values(owner: object, name: str) -> Iterable[object]:
+    """Reads the instance's own dict, so that none of the job's code runs."""
+    found = getattr(owner, "__dict__", {}).get(name)
+    return found.values() if isinstance(found, dict) else found if isinstance(found, list) else ()
+
+
+def _parameters_of_optimizers(optimizers: Iterable[object]) -> set[int]:
+    groups = (group for each in optimizers for group in _values(each, "param_groups"))
+    return {
+        id(each) for group in groups if isinstance(group, dict) for each in group.get("params", ())
+    }
+
+
+def _parameters_of_called_models() -> set[int]:
+    modules = _core.called_models()
+    seen: set[int] = set()
+    parameters: set[int] = set()
+    while modules:
+        module = modules.pop()
+        if id(module) not in seen:
+            seen.add(id(module))
+            modules.extend(_values(module, "_modules"))
+            parameters.update(map(id, _values(module, "_parameters")))
+    return parameters
+
+
+class Updates(threading.local):
+    """Of several optimizers that take turns, the one that was the last to first run ends a step."""
+
+    def __init__(self) -> None:
+        self.outermost_call = 0
+        self._unused: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+        self._seen: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+        self._closer = 0
+        self._round = 0
+        self._updates_to_wait = 0
+
+    def note_created(self, optimizer: object) -> None:
+        if not self._seen:
+            self._updates_to_wait = _LONGEST_FIRST_ROUND
+        self._unused[id(optimizer)] = optimizer
+
+    def _awaits_another(self) -> bool:
+        """As when a critic is updated five times before its generator, which it calls, is."""
+        waiting = _parameters_of_optimizers(self._unused.values())
+        waiting -= _parameters_of_optimizers(self._seen.values()) if waiting else set()
+        return bool(waiting and waiting & _parameters_of_called_models())
+
+    def ends_step(self, optimizer: object) -> bool:
+        key = id(optimizer)
+        self._round += 1
+        if key not in self._seen or self._closer not in self._seen or self._round > _LONGEST_ROUND:
+            self._seen[key] = optimizer
+            self._unused.pop(key, None)
+            self._closer = key
+        if self._updates_to_wait:
+            self._updates_to_wait = self._updates_to_wait - 1 if self._awaits_another() else 0
+        if key == self._closer:
+            self._round = 0
+        return key == self._closer and not self._updates_to_wait
