@@ -19,10 +19,10 @@ static const char *const additions[VARIABLES] = {own_path, SANITIZER_OPTION};
 
 /* Looked up at the start, since a child of vfork must not enter the loader. */
 static struct {
-    __typeof__(execve) *execve;
-    __typeof__(execvpe) *execvpe;
-    __typeof__(posix_spawn) *posix_spawn;
-    __typeof__(posix_spawnp) *posix_spawnp;
+    __typeof__(&execve) execve;
+    __typeof__(&execvpe) execvpe;
+    __typeof__(&posix_spawn) posix_spawn;
+    __typeof__(&posix_spawnp) posix_spawnp;
 } real;
 
 #define LOOK_UP(function) (real.function = (__typeof__(function) *)dlsym(RTLD_NEXT, #function))

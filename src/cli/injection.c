@@ -32,12 +32,11 @@ bool find_agents_directory(char directory[PATH_MAX]) {
 static bool path_has_laptime(const char *search) {
     bool has_it = false;
     struct buffer path = {0};
-    for (const char *at = search; !has_it && *at; at += *at == ':') {
-        int length = (int)strcspn(at, ":");
+    for (const char *at = search; !has_it && at;
+         at = strchr(at, ':') ? strchr(at, ':') + 1 : NULL) {
         buffer_truncate(&path, 0);
-        buffer_printf(&path, "%.*s/laptime.pth", length, at);
+        buffer_printf(&path, "%.*s/laptime.pth", (int)strcspn(at, ":"), at);
         has_it = access(buffer_text(&path), F_OK) == 0;
-        at += length;
     }
     buffer_free(&path);
     return has_it;

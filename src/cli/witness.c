@@ -158,7 +158,8 @@ void witnesses_guard_group(const struct witnesses *witnesses, pid_t job_group) {
 static bool has_seen(int socket, int signal, bool otherwise) {
     static unsigned serial;
     struct question question = {.signal = signal, .serial = ++serial};
-    bool is_asked = send(socket, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+    bool is_asked =
+        socket >= 0 && send(socket, &question, sizeof question, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
     while (is_asked && poll(&(struct pollfd){socket, POLLIN, 0}, 1, ANSWER_MS) > 0 &&
            recv(socket, &question, sizeof question, 0) == sizeof question) {
         if (question.serial == serial) {

@@ -1,7 +1,6 @@
 #include "recorder/state.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -198,9 +197,7 @@ static void outlive_command(struct recorder *recorder) {
     recorder->outlives_command = true;
     write_news(recorder);
     channel_send(recorder->options->control, (struct message){.kind = MESSAGE_LEAVE}, -1);
-    int nowhere = open("/dev/null", O_WRONLY);
-    dup2(nowhere, STDERR_FILENO);
-    close(nowhere);
+    (void)!freopen("/dev/null", "w", stderr);
 }
 
 static bool is_over(struct session *session) {

@@ -26,9 +26,8 @@ void thread_stop_resting(struct sampler *sampler, struct thread *thread) {
 
 void thread_plan_rest(struct sampler *sampler, struct thread *thread, uint64_t ns) {
     struct rest *rest = &thread->rest;
-    if (rest->waits < WAITS_BEFORE_REST && ++rest->waits == WAITS_BEFORE_REST) {
-        sampler->waiting_threads++;
-    }
+    sampler->waiting_threads += rest->waits + 1 == WAITS_BEFORE_REST;
+    rest->waits = MIN_OF(rest->waits + 1, WAITS_BEFORE_REST);
     if (rest->waits < WAITS_BEFORE_REST || sampler->waiting_threads < RESTING_FROM) {
         *rest = (struct rest){.waits = rest->waits, .due = rest->end};
         return;

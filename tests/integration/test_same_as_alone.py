@@ -60,12 +60,12 @@ PATTERNS = {
     "under nohup": "RUN nohup python job.py",
     "with signals ignored": "trap '' USR2 TSTP CHLD; RUN python job.py",
     "leading a session": "setsid -w RUN python job.py --signal-group",
-    "leading a group": "python -c 'import os, sys; os.setpgrp(); os.execvp(sys.argv[1], sys.argv[1:])' "
-    "RUN python job.py --signal-group",
+    "leading a group": "python -c 'import os, sys; os.setpgrp(); "
+    "os.execvp(sys.argv[1], sys.argv[1:])' RUN python job.py --signal-group",
     "under limits": "ulimit -v 1048576 -f 2000 -n 64 -c 0; RUN python job.py --allocate",
     "under timeout": f"timeout 100 RUN python job.py --wait & {WHEN_READY}; kill $!; wait $!",
     "signalled": f"RUN python job.py --wait & {WHEN_READY}; kill -USR1 $!; wait $!",
-    "its group signalled": f"setsid RUN python job.py --wait & {WHEN_READY}; kill -HUP -$!; wait $!",
+    "signalled as one": f"setsid RUN python job.py --wait & {WHEN_READY}; kill -HUP -$!; wait $!",
 }
 
 

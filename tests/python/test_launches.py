@@ -158,7 +158,7 @@ def test_the_recording_goes_on_with_a_job_that_outlives_its_launcher(tmp_path, l
 def test_a_daemon_that_the_job_leaves_does_not_hold_the_recording(tmp_path, launch):
     source = """
         import subprocess, sys, laptime
-        wait = "import os, time\\nopen('up', 'w')\\nwhile not os.path.exists('go'): time.sleep(0.05)"
+        wait = "import os, time; open('up', 'w')\\nwhile not os.path.exists('go'): time.sleep(.05)"
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         subprocess.Popen([sys.executable, "-c", wait], **quiet)
         while not __import__("os").path.exists("up"):
