@@ -120,10 +120,7 @@ static void step_evaluation(struct thread *thread, const struct forward_pass *pa
 
 static void enter_pass(struct thread *thread, const struct held_pass *held) {
     const struct forward_pass *pass = &held->pass;
-    collections_release(thread);
-    if (found_step(thread)) {
-        step_check_overdue(thread, found_step(thread), held->start);
-    }
+    step_before_section(thread, held->start);
     step_add_items(thread->stack->top->step,
                    (struct items){pass->model, pass->items, .await_backward = pass->has_gradients});
     if (frame_push(thread, pass->name, PATH_SECTION, BY_FOUND, held->start) && held->end) {

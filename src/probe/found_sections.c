@@ -47,14 +47,16 @@ static void note_in_step(struct thread *thread, enum work work) {
 }
 
 /* So that a closure's passes stand beside the optimizer, as they do without one. */
-static void pause_update(struct thread *thread) {
+static bool pause_update(struct thread *thread) {
     struct finder *finder = thread->finder;
     struct frame *top = thread->stack->top;
-    if (top->name == finder->updating && (top->traits & OPENER_MASK) == BY_FOUND) {
+    bool is_updating = top->name == finder->updating && (top->traits & OPENER_MASK) == BY_FOUND;
+    if (is_updating) {
         frames_forget(&finder->paused_update);
         frames_pause(thread, top, &finder->paused_update);
         finder->paused_depth = depth_of(thread->stack);
     }
+    return is_updating;
 }
 
 static bool begin(struct thread *thread, const lap_name *name, enum work work) {
@@ -77,15 +79,16 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     if (open_in_this_step(thread->stack, name)) {
         return false;
     }
-    collections_release(thread);
+    uint64_t now = ticks_now();
+    if (work >= WORK_LEARNS) {
+        collections_release(thread);
+    } else {
+        step_before_section(thread, now);
+    }
     if (work == WORK_UPDATES) {
         finder->updating = name;
     } else if (work >= WORK_INFERS) {
-        pause_update(thread);
-    }
-    uint64_t now = ticks_now();
-    if (work < WORK_LEARNS && found_step(thread)) {
-        step_check_overdue(thread, found_step(thread), now);
+        now = pause_update(thread) ? ticks_now() : now;
     }
     return frame_push(thread, name, PATH_SECTION, BY_FOUND, now) != NULL;
 }

@@ -16,6 +16,20 @@ static bool is_on_top(const struct thread *thread, const struct held_collections
            LOAD(held->step->use) == held->step_use;
 }
 
+uint64_t collections_held_ticks(const struct thread *thread) {
+    const struct held_collections *held = &thread->finder->collections;
+    uint64_t ticks = 0;
+    for (size_t i = 0; i < held->count && is_on_top(thread, held); i++) {
+        ticks += held->spans[i].end - MIN_OF(held->spans[i].start, held->spans[i].end);
+    }
+    return ticks;
+}
+
+void collections_forget(struct thread *thread) {
+    thread->finder->collections.count = 0;
+    finder_attend(thread);
+}
+
 void collections_release(struct thread *thread) {
     struct held_collections *held = &thread->finder->collections;
     if (LIKELY(held->count == 0)) {
@@ -30,9 +44,8 @@ void collections_release(struct thread *thread) {
             frame->block = held->name; /* a finalizer has begun a section inside it */
         }
     }
-    held->count = 0;
+    collections_forget(thread);
     stack_announce(thread);
-    finder_attend(thread);
 }
 
 bool collection_hold_begin(const lap_name *name) {
@@ -43,8 +56,10 @@ bool collection_hold_begin(const lap_name *name) {
         return false;
     }
     struct held_collections *held = &thread->finder->collections;
-    if (held->count == HELD_COLLECTIONS || !is_on_top(thread, held)) {
+    size_t slot = held->count;
+    if (slot >= HELD_COLLECTIONS || !is_on_top(thread, held)) {
         collections_release(thread);
+        slot = 0;
     }
     held->name = name;
     held->step = step;
@@ -53,7 +68,8 @@ bool collection_hold_begin(const lap_name *name) {
     if (path) {
         STORE(thread->nodes.lane->open_path, path->id);
     }
-    held->spans[held->count++] = (struct held_collection){ticks_now(), 0};
+    held->spans[slot] = (struct held_collection){ticks_now(), 0};
+    held->count = slot + 1;
     finder_attend(thread);
     return true;
 }

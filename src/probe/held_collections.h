@@ -29,6 +29,11 @@ bool collection_hold_begin(const lap_name *name);
 /* False if it is no longer held back, but is the open section. */
 bool collection_hold_end(void);
 
+/* Their time in ticks, and 0 unless their step is still the top frame. */
+uint64_t collections_held_ticks(const struct thread *thread);
+
+void collections_forget(struct thread *thread);
+
 /* Enters them, if their step is still the top frame. Call it before anything else goes in a step.
  */
 void collections_release(struct thread *thread);

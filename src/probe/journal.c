@@ -114,7 +114,6 @@ static void replay(struct thread *thread, struct step *step, bool asks_are_steps
     struct journal *journal = &thread->finder->journal;
     struct stack *stack = thread->stack;
     uint32_t asks = 0;
-    collections_release(thread);
     for (size_t i = 0; i < journal->count; i++) {
         const struct journal_entry *entry = &journal->entries[i];
         size_t after_seam = asks == 0 ? skip_seam(journal, i) : i;
@@ -122,9 +121,7 @@ static void replay(struct thread *thread, struct step *step, bool asks_are_steps
             asks += after_seam > i + 1;
             i = after_seam;
         } else if (entry->kind == ENTRY_BEGIN) {
-            if (found_step(thread)) {
-                step_check_overdue(thread, found_step(thread), entry->at);
-            }
+            step_before_section(thread, entry->at);
             frame_push(thread, entry->name, PATH_SECTION, BY_FOUND, entry->at);
         } else if (entry->kind == ENTRY_END && stack->top->name == entry->name) {
             frame_pop(thread, stack, entry->at, entry->ending);

@@ -2,13 +2,9 @@
 
 #include <string.h>
 
-#include "probe/held_collections.h"
+#include "probe/finder.h"
 #include "probe/rows.h"
 #include "probe/steps.h"
-
-static struct frame *own_frame(const struct step *step) {
-    return step->stack->frames + step->depth;
-}
 
 void step_note_activity(struct step *step, uint64_t now) {
     if (step->found.is_overdue) {
@@ -18,7 +14,7 @@ void step_note_activity(struct step *step, uint64_t now) {
         step->found.part_ns_then[i] = step->parts.items[i].ns;
     }
     step->found.active_at = now;
-    step->found.inner_ns_then = own_frame(step)->inner_ns;
+    step->found.inner_ns_then = frame_of(step)->inner_ns;
     step->found.parts_then = step->parts.count;
 }
 
@@ -27,7 +23,7 @@ static uint64_t ticks_of(const struct thread *thread, uint64_t ns) {
 }
 
 static uint64_t sections_in_tail(const struct thread *thread, const struct step *step) {
-    uint64_t ns = own_frame(step)->inner_ns - step->found.inner_ns_then;
+    uint64_t ns = frame_of(step)->inner_ns - step->found.inner_ns_then;
     return ns ? ticks_of(thread, ns) : 0;
 }
 
@@ -64,7 +60,7 @@ static bool is_foreign(struct thread *thread, const struct step *step, const str
 }
 
 static uint64_t foreign_ns_in_tail(struct thread *thread, const struct step *step) {
-    uint64_t all_ns = own_frame(step)->inner_ns - step->found.inner_ns_then;
+    uint64_t all_ns = frame_of(step)->inner_ns - step->found.inner_ns_then;
     uint64_t ns = step->found.is_overdue ? all_ns : 0;
     for (size_t i = step->found.parts_then; i < step->parts.count; i++) {
         const struct step_part *part = &step->parts.items[i];
@@ -86,7 +82,7 @@ static void drop_foreign_parts(struct thread *thread, struct step *step, uint64_
         }
     }
     step->parts.count = kept;
-    struct frame *frame = own_frame(step);
+    struct frame *frame = frame_of(step);
     for (enum view view = 0; view < thread->view_count; view++) {
         struct arena_row *row = node_row(&thread->nodes, frame->node, view);
         struct arena_row *parent_row = node_row(&thread->nodes, frame[-1].node, view);
@@ -114,15 +110,18 @@ static uint64_t usual_end(const struct thread *thread, const struct step *step,
 
 /* Whether the step would be more than twice as long as it should be, if it ended now. */
 static bool is_far_past(const struct step *step, uint64_t end, uint64_t now) {
-    return now > end && now - end > end - own_frame(step)->start;
+    return now > end && now - end > end - frame_of(step)->start;
 }
 
-void step_check_overdue(const struct thread *thread, struct step *step, uint64_t now) {
-    struct found_step *found = &step->found;
-    if (found->is_open_ended && found->has_learnt && found->active_at &&
-        step->stack->top == own_frame(step)) {
-        found->is_overdue |= is_far_past(step, usual_end(thread, step, 0), now);
+void step_before_section(struct thread *thread, uint64_t now) {
+    struct step *step = found_step(thread);
+    if (step && step->found.is_open_ended && step->found.has_learnt && step->found.active_at &&
+        thread->stack->top == frame_of(step)) {
+        /* Collections alone do not make it overdue, since the step's own work may set them off. */
+        uint64_t end = usual_end(thread, step, foreign_ns_in_tail(thread, step));
+        step->found.is_overdue |= is_far_past(step, end, now - collections_held_ticks(thread));
     }
+    (step && step->found.is_overdue ? collections_forget : collections_release)(thread);
 }
 
 uint64_t last_step_trim(struct thread *thread, struct step *step, uint64_t now) {

@@ -11,8 +11,9 @@
 
 #include "probe/state.h"
 
-/* A found section of the step begins, which is neither a backward pass nor an update. */
-void step_check_overdue(const struct thread *thread, struct step *step, uint64_t now);
+/* A found section begins, which is neither a backward pass nor an update. Long after the open
+ * step's training, it does not show that the step goes on. */
+void step_before_section(struct thread *thread, uint64_t now);
 
 /* A found section of the step has ended. */
 void step_note_activity(struct step *step, uint64_t now);

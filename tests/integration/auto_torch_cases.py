@@ -282,13 +282,14 @@ def check_plots_that_use(look):
     model, optimizer = parts()
     batches = iter(loader(9))
     take(batches, 4, model, optimizer)
-    tick(2000)
+    tick(200)
+    collect(3000)
     look(model)
     tick(2000)
     at_exit()
     train = loops()["train"]
     assert (train["steps"], train["total_s"]) == (4, 0.124)
-    assert sections()["train/forward"]["last_s"] == 0.002
+    assert (sections()["train/forward"]["last_s"], "train/[gc]" in sections()) == (0.002, False)
 
 
 def case_plots_that_call_the_model():
