@@ -62,8 +62,9 @@ test-oldest-frameworks: $(BUILD)/oldest-torch/bin/python
 test-newest-frameworks:
 	$(MAKE) with-newest-frameworks VENV=$(BUILD)/venv-newest-frameworks
 
-with-%-frameworks: test-packages $(VENV)/has-laptime-wheel $(VENV)/has-bare-test
-	$(PIP) install -q --upgrade --group $*-frameworks
+with-%-frameworks: test-packages $(VENV)/has-laptime-wheel
+	$(PIP) install -q --upgrade --no-warn-conflicts --group $*-frameworks
+	$(PIP) install -q --no-deps --group bare-test
 	$(PIP) list | grep -E '^(accelerate|lightning|mujoco|pytorch-ignite|torch|transformers) '
 	$(BIN)/python -m pytest $(FRAMEWORK_TESTS)
 

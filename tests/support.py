@@ -231,12 +231,8 @@ def need_program(*names):
             _missing(f"{name} is not installed{advice}")
 
 
-def has_library(name):
-    return ctypes.util.find_library(name) is not None
-
-
 def need_library(name, package):
-    if not has_library(name):
+    if not ctypes.util.find_library(name):
         _missing(f"lib{name} is not installed: apt-get install {package}")
 
 

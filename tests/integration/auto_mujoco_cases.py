@@ -9,7 +9,7 @@ import mujoco
 import pytest
 from cases import serve
 from laptime import _core
-from support import ROOT, loops, need_library, run, sections, spend, tick, totals
+from support import ROOT, loops, run, sections, spend, tick, totals
 
 SCENE = """
 <mujoco>
@@ -257,20 +257,6 @@ def case_a_rollout_before_a_loader_gives_it_no_dt():
         policy(**batch)["loss"].backward()
         optimizer.step()
     assert (loops()["train"]["steps"], loops()["train"]["dt_s"]) == (3, None)
-
-
-def case_rendering():
-    need_library("OSMesa", "libosmesa6")
-    if mujoco.mj_version() == 230:
-        pytest.skip("MuJoCo has had a Renderer only since 2.3.1")
-    model, data = scene()
-    renderer = mujoco.Renderer(model, 16, 16)
-    for index in range(6):
-        mujoco.mj_step(model, data)
-        if index % 2 == 0:
-            renderer.update_scene(data)
-            assert renderer.render().shape == (16, 16, 3)
-    assert totals()["sim/render"][0] == totals()["sim/update scene"][0] == 3
 
 
 def case_the_explicit_function():

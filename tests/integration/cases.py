@@ -13,10 +13,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-import pytest
 from support import ROOT, job_environment
-
-SKIPPED = 77
 
 
 def serve(namespace):
@@ -33,9 +30,6 @@ def serve(namespace):
                     gc.disable()
                     _core.advance_test_clock(0)
                     namespace[line.strip()]()
-                except pytest.skip.Exception as reason:
-                    print(reason, flush=True)
-                    os._exit(SKIPPED)
                 except BaseException:
                     traceback.print_exc()
                     os._exit(1)
@@ -63,7 +57,5 @@ def server(name, **variables):
 def run_case(process, name):
     print(name, file=process.stdin, flush=True)
     status, output = json.loads(process.stdout.readline())
-    if status == SKIPPED:
-        pytest.skip(output.strip())
-    assert status == 0, output
+    assert status == 0, f"it ended with {status}: {output}"
     assert ("laptime: " in output) == name.endswith("_warns"), output

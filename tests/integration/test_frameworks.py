@@ -1,13 +1,14 @@
 """Programs that never mention laptime, on the real frameworks. The cases are in *_cases.py."""
 
+import importlib.metadata
 import sys
 
 import pytest
 from cases import cases_in, run_case, server
 from support import (
     LAPTIME,
-    has_library,
     loops,
+    need_library,
     need_module,
     record_script,
     report,
@@ -31,9 +32,7 @@ FILES = {
 @pytest.fixture(scope="module")
 def cases(request):
     need_module(*FILES[request.param])
-    # MuJoCo may fail to import if it is asked for a library that is not there.
-    gl = "osmesa" if has_library("OSMesa") else "disable"
-    with server(request.param, MUJOCO_GL=gl, HF_HUB_OFFLINE="1") as process:
+    with server(request.param, MUJOCO_GL="disable", HF_HUB_OFFLINE="1") as process:
         yield process
 
 
@@ -142,6 +141,28 @@ def test_the_ranks_that_lightning_spawns_keep_its_sections(tmp_path):
     record_script(tmp_path, source, cwd=tmp_path, env=loopback)
     rows = report(tmp_path / "run")["sections"]
     assert [row["calls"] for row in rows if row["path"][-1] == "training_step"] == [4]
+
+
+def test_mujocos_rendering(tmp_path):
+    """It has its own process, since a CUDA build of torch crashes if OSMesa is loaded before it."""
+    need_module("mujoco")
+    need_library("OSMesa", "libosmesa6")
+    if importlib.metadata.version("mujoco") == "2.3.0":
+        pytest.skip("this MuJoCo has no Renderer")
+    source = """
+        import mujoco
+        model = mujoco.MjModel.from_xml_string("<mujoco/>")
+        data = mujoco.MjData(model)
+        renderer = mujoco.Renderer(model, 16, 16)
+        for index in range(6):
+            mujoco.mj_step(model, data)
+            if index % 2 == 0:
+                renderer.update_scene(data)
+                assert renderer.render().shape == (16, 16, 3)
+    """
+    record_script(tmp_path, source, env={"MUJOCO_GL": "osmesa"})
+    rows = sections(document=report(tmp_path / "run"))
+    assert rows["sim/render"]["calls"] == rows["sim/update scene"]["calls"] == 3
 
 
 SIMULATION = """
