@@ -25,6 +25,7 @@ struct message channel_introduction(enum message_kind kind) {
                             .parent_pid = getppid(),
                             .rank = environment_rank(),
                             .launcher = environment_launcher(),
+                            .world_size = environment_world_size(),
                             .restart_count = environment_restart_count()};
 }
 

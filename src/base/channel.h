@@ -35,6 +35,7 @@ struct message {
     int32_t parent_pid;
     int32_t rank;
     int32_t launcher;
+    int32_t world_size;
     int32_t restart_count;
     int32_t is_forked;
     int32_t wait_status; /* of the job, with MESSAGE_STOP; -1 if it goes on */

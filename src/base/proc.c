@@ -62,8 +62,8 @@ bool proc_read_status(pid_t pid, struct proc_status *status) {
     return true;
 }
 
-char **proc_read_command(pid_t pid, struct proc_command *command) {
-    ssize_t length = proc_read(command->text, sizeof command->text, "%d/cmdline", pid);
+static char **read_words(pid_t pid, const char *file, struct proc_words *command) {
+    ssize_t length = proc_read(command->text, sizeof command->text, "%d/%s", pid, file);
     size_t count = 0;
     for (ssize_t at = 0; at < length && count + 1 < COUNT_OF(command->words);
          at += (ssize_t)strlen(command->text + at) + 1) {
@@ -74,6 +74,14 @@ char **proc_read_command(pid_t pid, struct proc_command *command) {
     }
     command->words[count] = NULL;
     return command->words;
+}
+
+char **proc_read_command(pid_t pid, struct proc_words *words) {
+    return read_words(pid, "cmdline", words);
+}
+
+char **proc_read_variables(pid_t pid, struct proc_words *words) {
+    return read_words(pid, "environ", words);
 }
 
 long long proc_status_number(pid_t pid, const char *label, int base) {
@@ -129,8 +137,11 @@ bool proc_is_stuck(pid_t pid, struct proc_progress *progress) {
     struct proc_status status = {0};
     uint64_t now = ticks_reference_ns();
     proc_read_status(pid, &status);
-    if (!progress->at || status.state == 'R' || status.cpu_ticks != progress->cpu_ticks) {
-        *progress = (struct proc_progress){now, status.cpu_ticks};
+    /* One that waits for a slow disk uses no time, but each of its waits ends. */
+    unsigned long long work = status.cpu_ticks + (unsigned long long)proc_status_number(
+                                                     pid, "\nvoluntary_ctxt_switches:", 10);
+    if (!progress->at || status.state == 'R' || work != progress->work) {
+        *progress = (struct proc_progress){now, work};
     }
     return now - progress->at > (uint64_t)STUCK_AFTER_S * NS_PER_S;
 }

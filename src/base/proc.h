@@ -29,13 +29,15 @@ ssize_t proc_read(char *text, size_t size, const char *format, ...) PRINTF_LIKE(
 
 bool proc_read_status(pid_t pid, struct proc_status *status);
 
-struct proc_command {
-    char text[8192];
-    char *words[256];
+struct proc_words {
+    char text[32768];
+    char *words[512];
 };
 
-/* Returns the first words of its command line, up to a NULL. They lie in `command`. */
-char **proc_read_command(pid_t pid, struct proc_command *command);
+/* Return the first words of its command line, or the first of its variables, up to a NULL. They lie
+ * in `words`. */
+char **proc_read_command(pid_t pid, struct proc_words *words);
+char **proc_read_variables(pid_t pid, struct proc_words *words);
 
 /* The first number after that label in /proc/PID/status, or -1. */
 long long proc_status_number(pid_t pid, const char *label, int base);
@@ -62,7 +64,7 @@ int proc_keep_if_spare(int descriptor);
 /* Starts as all zero. */
 struct proc_progress {
     uint64_t at;
-    unsigned long long cpu_ticks;
+    unsigned long long work;
 };
 
 enum { STUCK_AFTER_S = 2, LONGEST_FINISH_S = 10 };

@@ -8,21 +8,25 @@
 enum { MAX_WORDS = 16, MAX_SETTING_DIGITS = 7, MIN_SECRET_LENGTH = 8 };
 
 /* These are also found at the end of a longer word, as in PGPASSWORD and --apikey. */
-static const char *const sure_endings[] = {"password", "passwords",   "passwd",       "passphrase",
-                                           "passcode", "secret",      "secrets",      "credential",
-                                           "creds",    "credentials", "authorization"};
-static const char *const likely_endings[] = {"token", "key", "pass", "pwd", "auth"};
+static const char *const sure_endings[] = {
+    "password",   "passwords", "passwd",      "passphrase",    "passcode", "secret",  "secrets",
+    "credential", "creds",     "credentials", "authorization", "pwd",      "webhook", "signature"};
+static const char *const likely_endings[] = {"token", "key", "pass", "auth"};
 
-static const char likely_words[] = " pw pat psk jwt sas sig dsn otp bearer cookie webhook ";
+static const char likely_words[] = " pw pat psk jwt sas sig dsn otp bearer cookie ";
 static const char sure_qualifiers[] = " api access auth secret private ";
 static const char plain_qualifiers[] =
     " pad eos bos unk sep cls mask max min num per start end stop special first last next new "
-    "image audio video class placeholder initializer label text sort group input output target "
-    "source feature column metric monitor reward obs observation action state prompt question "
-    "answer data dataset index cache config model loss partition primary hot mon tur don by com "
-    "low high band multi single two forward backward render no ";
+    "image "
+    "audio video class placeholder initializer by com low high band multi single two forward "
+    "backward render no ";
+/* A --data-key picks a field, but a --data-token lets its bearer in. */
+static const char plain_keys[] =
+    " label text sort group input output target source feature column metric monitor reward obs "
+    "observation action state prompt question answer data dataset index cache config model loss "
+    "partition json caption content response hot mon tur don ";
 static const char plain_endings[] =
-    " file files path dir env var name type mode method url stdin length size ";
+    " file files path dir env var name type mode method stdin length size ";
 static const char plain_values[] = " true false none null yes no on off auto ";
 static const char file_types[] = " json yaml yml toml txt pem env ini cfg ";
 
@@ -88,7 +92,8 @@ static enum secrecy secrecy_of_word(struct word word, struct word before) {
         return PLAIN;
     }
     struct word qualifier = rest.length > 0 ? rest : before;
-    if (is_in(qualifier, plain_qualifiers)) {
+    bool is_key = tolower((unsigned char)word.text[word.length - 1]) == 'y';
+    if (is_in(qualifier, plain_qualifiers) || (is_key && is_in(qualifier, plain_keys))) {
         return PLAIN;
     }
     return is_in(qualifier, sure_qualifiers) ? SURE : PROBABLE;
@@ -124,8 +129,9 @@ static bool names_a_file(struct word value) {
 bool is_secret(const char *name, size_t name_length, const char *value, size_t value_length) {
     enum secrecy secrecy = secrecy_of(name, name_length);
     struct word given = {value, value_length};
+    bool is_password = memmem(name, name_length, "assw", 4) || memmem(name, name_length, "ASSW", 4);
     if (secrecy == PLAIN || value_length == 0 || is_in(given, plain_values) ||
-        names_a_file(given)) {
+        (names_a_file(given) && !is_password)) {
         return false;
     }
     size_t digits = count_of("0123456789", given);

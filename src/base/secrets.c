@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define ALPHANUMERIC LOWER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define NAME_CHARACTERS ALPHANUMERIC "_.-"
 #define SPACES " \t\r\n"
 #define QUOTES "'\""
@@ -63,6 +64,9 @@ static const char *end_of_value(const struct line *line, const char *name, const
         ++*value;
         return closing_quote(*value, (*value)[-1]);
     }
+    if (**value == '[' && strchr(*value, ']')) {
+        return strchr((*value)++, ']');
+    }
     char opening = before(line, name);
     size_t length;
     const char *previous = previous_word(line, name, &length);
@@ -83,7 +87,8 @@ static const char *value_after(const struct line *line, const char *name, size_t
         return at + (spaces > 0 || at[-1] == ':' ? strspn(at, SPACES) : 0);
     }
     at += strspn(at, SPACES ",");
-    bool is_setting = before(line, name) != '/' && strcspn(name, "_.") < length;
+    bool is_setting = before(line, name) != '/' &&
+                      (strcspn(name, "_.") < length || strcspn(name, LOWER_CASE) >= length);
     bool takes_value =
         *name == '-' ||
         (*at != '-' && (is_setting || is_among(name, length, " bearer token password ")));
@@ -96,13 +101,21 @@ static const struct {
     const char *options;
 } password_options[] = {{" sshpass mysql mysqldump mariadb mongo mongosh login ", " -p "},
                         {" redis-cli ", " -a "},
-                        {" curl ", " -u --user "}};
+                        {" curl ", " -u -su -sSu -Lu -ku --user "}};
+
+static bool starts_a_command(const struct line *line, const char *word) {
+    while (before(line, word) == ' ') {
+        word--;
+    }
+    return is_one_of(before(line, word), ";|\n") || (before(line, word) == '&' && *word == ' ');
+}
 
 static void hide_by_name(const struct line *line) {
     const char *secret_options = "";
     for (const char *at = line->text; *(at += strcspn(at, NAME_CHARACTERS));) {
         const char *name = at;
         size_t length = strspn(name, NAME_CHARACTERS);
+        secret_options = starts_a_command(line, name) ? "" : secret_options;
         at += length;
         for (size_t i = 0; i < COUNT_OF(password_options); i++) {
             bool is_program = is_among(name, length, password_options[i].programs);
@@ -118,8 +131,10 @@ static void hide_by_name(const struct line *line) {
         if (!end || !(is_password || is_secret(name, length, value, (size_t)(end - value)))) {
             continue;
         }
-        if (!line->is_quoted && !starts_with(value, HIDDEN_SECRET)) {
-            const char *option = strstr(end, " -");
+        bool is_list = *name == '-' && !is_password && name[length - 1] == 's' &&
+                       name[length - 2] != 's' && *end == ' ';
+        if (is_list || (!line->is_quoted && !starts_with(value, HIDDEN_SECRET))) {
+            const char *option = strstr(end, " --");
             end = option ? option : end + strlen(end);
         }
         /* The credentials of a header come after the name of their scheme. */
@@ -130,24 +145,44 @@ static void hide_by_name(const struct line *line) {
     }
 }
 
-/* The password in scheme://user:password@host, or a token that stands in place of both. */
+static bool is_port(const char *text) {
+    size_t digits = strspn(text, "0123456789");
+    return digits > 0 && (!text[digits] || is_one_of(text[digits], "/,'\"" SPACES));
+}
+
+/* The password in user:password@host, or a token that stands in place of both. `scheme` is the last
+ * letters before "://", or NULL. */
+static void hide_in_address(const struct line *line, const char *scheme, const char *user,
+                            const char *end) {
+    const char *host = memrchr(user, '@', (size_t)(end - user));
+    const char *colon = user + strcspn(user, ":/" SPACES);
+    bool has_password = colon < end && *colon == ':' && !is_port(colon + 1) && *user != '[';
+    bool is_version =
+        host && !scheme &&
+        (starts_with(host, "@sha256:") || (host[1] == 'v' && isdigit((unsigned char)host[2])));
+    if (has_password && host && host > colon && !is_version) {
+        hide(line, colon + 1, host);
+    } else if (has_password && scheme && !host && !*end) {
+        hide(line, colon + 1, end); /* the line was cut before the host */
+    } else if (scheme && host && host < colon &&
+               (host - user >= MIN_RANDOM_LENGTH || is_among(scheme, 3, " ttp tps ats "))) {
+        hide(line, user, host);
+    }
+}
+
 static void hide_in_addresses(const struct line *line) {
     for (const char *at = line->text; *(at += strspn(at, SPACES));) {
-        const char *word = at;
-        at += strcspn(word, SPACES);
-        const char *scheme_end = memmem(word, (size_t)(at - word), "://", 3);
-        const char *user = scheme_end ? scheme_end + 3 : word;
-        const char *colon = user + strcspn(user, ":@/" SPACES);
-        const char *host = memrchr(user, '@', (size_t)(at - user));
-        bool is_port = *colon == ':' && isdigit((unsigned char)colon[1]) &&
-                       !is_one_of(colon[1 + strspn(colon + 1, "0123456789")], NAME_CHARACTERS "@");
-        if (*colon == ':' && host && !is_port && !starts_with(host, "@sha256:")) {
-            hide(line, colon + 1, host);
-        } else if (*colon == ':' && scheme_end && !*at && !is_port && *user != '[') {
-            hide(line, colon + 1, at); /* the line was cut before the host */
-        } else if (*colon == '@' && scheme_end && memmem(word, (size_t)(user - word), "http", 4)) {
-            hide(line, user, colon);
+        const char *end = at + strcspn(at, SPACES);
+        const char *mark = memmem(at, (size_t)(end - at), "://", 3);
+        if (!mark) {
+            hide_in_address(line, NULL, at, end);
         }
+        while (mark) {
+            const char *next = memmem(mark + 3, (size_t)(end - mark - 3), "://", 3);
+            hide_in_address(line, mark - MIN_OF(mark - at, 3), mark + 3, next ? next : end);
+            mark = next;
+        }
+        at = end;
     }
 }
 
@@ -203,32 +238,41 @@ static bool follows_name_of_hash(const struct line *line, const char *at) {
         last--;
     }
     return is_among(last, (size_t)(name + length - last),
-                    " commit revision rev ref sha sha1 sha256 md5 hash checksum digest id ");
+                    " commit revision rev ref sha sha1 sha256 md5 hash checksum digest id name ");
 }
 
-/* Keys under any name or none. A directory that is named after a hash is no key. */
+/* Base64, whose slashes may cut it into parts that are each too short to judge. */
+static bool is_base64_key(const char *token, size_t length) {
+    size_t capitals = 0;
+    size_t small = 0;
+    for (size_t i = 0; i < length; i++) {
+        capitals += isupper((unsigned char)token[i]) != 0;
+        small += islower((unsigned char)token[i]) != 0;
+    }
+    return length >= KEY_LENGTH && strspn(token, ALPHANUMERIC "+/") == length &&
+           4 * capitals > length && 6 * small > length;
+}
+
+/* Keys under any name or none. A directory that is named after a hash is no key, unless it is in a
+ * web address. */
 static void hide_by_shape(const struct line *line) {
-    static const char base64[] = ALPHANUMERIC "_-+/";
-    bool is_in_url = false;
+    bool is_on_web = false;
     for (const char *at = line->text; *at;) {
-        size_t length = strspn(at, base64);
-        if (length == 0) {
-            is_in_url = starts_with(at, "://") || (is_in_url && !is_one_of(*at, SPACES));
-            at++;
-            continue;
-        }
-        size_t first = strcspn(at, "/");
-        bool is_path = !is_in_url && first < length &&
-                       (first == 0 || strspn(at, "abcdefghijklmnopqrstuvwxyz_-") == first);
-        length = is_in_url || is_path ? MAX_OF(MIN_OF(first, length), 1) : length;
-        bool may_be_key = (is_in_url || before(line, at) != '/') && !follows_name_of_hash(line, at);
+        size_t whole = strspn(at, ALPHANUMERIC "_-+/");
+        size_t length = strspn(at, ALPHANUMERIC "_-+");
+        bool is_in_path = !is_on_web && (before(line, at) == '/' || at[length] == '/');
+        is_on_web = starts_with(at, "http") || (is_on_web && !is_one_of(*at, SPACES));
         if (has_known_prefix(at, length)) {
             length = strspn(at, NAME_CHARACTERS);
             hide(line, at, at + length);
-        } else if (may_be_key && has_random_part(at, at + length)) {
+        } else if (!is_on_web && before(line, at) != '/' && is_base64_key(at, whole)) {
+            length = whole;
+            hide(line, at, at + length);
+        } else if (!is_in_path && has_random_part(at, at + length) &&
+                   !follows_name_of_hash(line, at)) {
             hide(line, at, at + length);
         }
-        at += length;
+        at += MAX_OF(length, 1);
     }
 }
 
@@ -241,20 +285,27 @@ static void hide_after_phrases(const struct line *line) {
         hide(line, at, end ? end : at + strlen(at));
         at = end ? end + strlen(pem) : at;
     }
-    static const char login[] = " login ";
-    for (const char *at = line->text; (at = strstr(at, login));) {
-        at += strlen(login);
-        hide(line, at, at + (*at == '-' ? 0 : strspn(at, ALPHANUMERIC "_-")));
+    for (const char *at = line->text; (at = strstr(at, " login "));) {
+        size_t length;
+        bool is_value = *previous_word(line, at, &length) == '-';
+        at += strlen(" login");
+        while (!is_value && *at == ' ') {
+            const char *word = at + 1;
+            at = word + strcspn(word, SPACES QUOTES ";&|");
+            if (*word != '-' && word + strspn(word, ALPHANUMERIC "_-") == at) {
+                hide(line, word, at);
+            }
+        }
     }
 }
 
-static void hide_values_of_variables(const struct line *line) {
-    for (char **variable = environ; variable && *variable; variable++) {
+static void hide_values_of(const struct line *line, char *const *variables) {
+    for (char *const *variable = variables; variable && *variable; variable++) {
         size_t name_length = strcspn(*variable, "=");
         const char *value = *variable + name_length + ((*variable)[name_length] == '=');
         size_t length = strlen(value);
-        /* PWD and SSH_AUTH_SOCK hold paths. */
-        if (length >= MIN_VARIABLE_LENGTH && *value != '/' &&
+        /* PWD and SSH_AUTH_SOCK hold paths, and a word with spaces may be a whole script. */
+        if (length >= MIN_VARIABLE_LENGTH && *value != '/' && !strchr(value, ' ') &&
             is_secret(*variable, name_length, value, length)) {
             for (const char *at = line->text; (at = strstr(at, value)); at += length) {
                 hide(line, at, at + length);
@@ -263,7 +314,8 @@ static void hide_values_of_variables(const struct line *line) {
     }
 }
 
-static void add_line(struct buffer *out, const char *text, bool is_quoted, bool is_own) {
+static void add_line(struct buffer *out, const char *text, bool is_quoted,
+                     char *const *const *lists) {
     size_t length = strlen(text);
     struct line line = {text, calloc(length + 1, sizeof(bool)), is_quoted};
     if (!line.is_hidden) {
@@ -274,8 +326,8 @@ static void add_line(struct buffer *out, const char *text, bool is_quoted, bool 
     hide_in_addresses(&line);
     hide_by_shape(&line);
     hide_after_phrases(&line);
-    if (is_own) {
-        hide_values_of_variables(&line);
+    for (; *lists; lists++) {
+        hide_values_of(&line, *lists);
     }
     for (size_t i = 0; i < length; i++) {
         if (!line.is_hidden[i]) {
@@ -288,7 +340,7 @@ static void add_line(struct buffer *out, const char *text, bool is_quoted, bool 
 }
 
 void add_line_without_secrets(struct buffer *out, const char *line, bool is_quoted) {
-    add_line(out, line, is_quoted, false);
+    add_line(out, line, is_quoted, (char *const *[]){NULL});
 }
 
 /* Only here is it known where a word ends, whatever quotes and spaces it has. */
@@ -308,7 +360,7 @@ static void add_word(struct buffer *out, const char *word, const char *previous)
     }
 }
 
-void add_command_without_secrets(struct buffer *out, char *const *words) {
+void add_command_without_secrets(struct buffer *out, char *const *words, char *const *variables) {
     enum { MAX_LINE = 16384 }; /* far more than is ever shown */
     struct buffer line = {0};
     for (char *const *word = words; *word && line.length < MAX_LINE; word++) {
@@ -316,6 +368,6 @@ void add_command_without_secrets(struct buffer *out, char *const *words) {
         add_word(&line, *word, word > words ? word[-1] : "");
     }
     buffer_truncate(&line, MIN_OF(line.length, MAX_LINE));
-    add_line(out, buffer_text(&line), true, true);
+    add_line(out, buffer_text(&line), true, (char *const *[]){words, variables, environ, NULL});
     buffer_free_scratch(&line, out);
 }

@@ -10,9 +10,9 @@
 
 #define HIDDEN_SECRET "***"
 
-/* Appends the words, up to a NULL, as one line. It also hides the values of this process's secret
- * variables, wherever they stand. */
-void add_command_without_secrets(struct buffer *out, char *const *words);
+/* Appends the words as one line. It also hides the values of secret variables wherever they stand:
+ * the command's own, this process's, and those set among the words. Both lists end in a NULL. */
+void add_command_without_secrets(struct buffer *out, char *const *words, char *const *variables);
 
 /* For a line that is already joined, as in a recording. Unless `is_quoted`, a word with spaces
  * cannot be told from several, so a secret is taken to run on to the next option. */

@@ -43,20 +43,20 @@ static bool path_has_laptime(const char *search) {
 }
 
 /* With -I, -E or -S it would never put the variable back. */
-static bool runs_sitecustomize(char *const *command) {
-    bool does = names_python(command[0]);
-    for (char *const *word = command + 1; does && *word && **word == '-'; word++) {
+static bool runs_sitecustomize(char *const *arguments) {
+    bool does = arguments != NULL;
+    for (char *const *word = arguments; does && *word && **word == '-'; word++) {
         does = !strpbrk(*word, "IES");
     }
     return does;
 }
 
-void inject_into_python(char *const *command) {
+void inject_into_python(char *const *arguments) {
     const char *search = getenv("PYTHONPATH");
     char directory[PATH_MAX];
     bool stays = search && path_has_laptime(search);
     /* An empty entry would put the working directory on the path. */
-    bool can_restore = runs_sitecustomize(command) && (!search || *search);
+    bool can_restore = runs_sitecustomize(arguments) && (!search || *search);
     if ((stays || can_restore) && find_agents_directory(directory) && !strchr(directory, ':') &&
         !(search && strstr(search, directory))) {
         add_to_list("PYTHONPATH", directory, true);

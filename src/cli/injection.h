@@ -12,8 +12,9 @@
 
 bool find_agents_directory(char directory[PATH_MAX]);
 
-/* Uses PYTHONPATH, but only where no launch script could be misled by that. */
-void inject_into_python(char *const *command);
+/* Uses PYTHONPATH, but only where no launch script could be misled by that. `arguments` are those
+ * of the command if it is an interpreter, and else NULL. */
+void inject_into_python(char *const *arguments);
 
 /* Uses LD_PRELOAD. Only the agent's timers need it in every program. */
 void inject_into_all(void);

@@ -1,5 +1,6 @@
 #include "cli/job.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -36,23 +37,46 @@ char **job_command(const char *verb, char **words, bool *is_python) {
     return words + (strcmp(first, "--") == 0);
 }
 
-void check_program(const char *name) {
+/* Returns 0 or an errno. */
+static int find_program(struct buffer *path, const char *name) {
     const char *search = strchr(name, '/') ? "" : getenv("PATH");
     int error = search ? ENOENT : 0;
     for (const char *at = search; at && error; at = strchr(at, ':') ? strchr(at, ':') + 1 : NULL) {
-        struct buffer path = {0};
         int length = (int)strcspn(at, ":");
-        buffer_printf(&path, "%.*s%s%s", length, at, length ? "/" : "", name);
-        error = access(buffer_text(&path), X_OK) == 0 ? 0 : (errno == EACCES ? EACCES : error);
+        buffer_truncate(path, 0);
+        buffer_printf(path, "%.*s%s%s", length, at, length ? "/" : "", name);
+        error = access(buffer_text(path), X_OK) == 0 ? 0 : (errno == EACCES ? EACCES : error);
         struct stat status;
-        error = !error && stat(buffer_text(&path), &status) == 0 && S_ISDIR(status.st_mode) ? EISDIR
-                                                                                            : error;
-        buffer_free(&path);
+        error = !error && stat(buffer_text(path), &status) == 0 && S_ISDIR(status.st_mode) ? EISDIR
+                                                                                           : error;
     }
+    return error;
+}
+
+void check_program(const char *name) {
+    struct buffer path = {0};
+    int error = find_program(&path, name);
+    buffer_free(&path);
     if (error) {
         warn_user("%s: %s", name, error == ENOENT ? "command not found" : strerror(error));
         exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
     }
+}
+
+/* A launch script may be called python too. */
+static bool is_interpreter(const char *name) {
+    struct buffer path = {0};
+    char start[SELFMAG] = {0};
+    int file = names_python(name) && find_program(&path, name) == 0
+                   ? open(buffer_text(&path), O_RDONLY | O_CLOEXEC)
+                   : -1;
+    bool is_binary =
+        file >= 0 && read(file, start, SELFMAG) > 0 && memcmp(start, ELFMAG, SELFMAG) == 0;
+    if (file >= 0) {
+        close(file);
+    }
+    buffer_free(&path);
+    return is_binary;
 }
 
 _Noreturn void become_job(char **command) {
@@ -93,7 +117,7 @@ static void set_variables(char *const *command, const struct record_plan *plan) 
     }
     if (plan->sampling.length > 0 || plan->recorder.finds_loops || plan->recorder.calls ||
         plan->gpu.mode || plan->gpu.torch_steps) {
-        inject_into_python(command);
+        inject_into_python(is_interpreter(command[0]) ? command + 1 : NULL);
     }
 }
 
@@ -111,6 +135,9 @@ pid_t start_job(char **command, const int gate[2], const struct record_plan *pla
         _exit(EXIT_FAILURE);
     }
     pid_t recorder = wait_at_gate(gate[0]);
+    if (recorder == GATE_REFUSED) {
+        _exit(EXIT_USAGE);
+    }
     if (recorder != 0) {
         set_variables(command, plan);
     }

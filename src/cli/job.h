@@ -19,6 +19,9 @@ void reserve_standard_descriptors(void);
 pid_t start_job(char **command, const int gate[2], const struct record_plan *plan);
 _Noreturn void become_job(char **command);
 
+/* Written to the gate in place of a pid, if the job is not to start. */
+enum { GATE_REFUSED = -2 };
+
 /* Closes `gate`. Returns the recorder's pid once it has begun, 0 if it could not, or -1 if it is
  * taking too long. */
 pid_t wait_at_gate(int gate);

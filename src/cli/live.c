@@ -55,7 +55,8 @@ static void plan_watching(struct record_plan *plan, struct live *live, const cha
     const char *recording[RECORD_OPTIONS] = {[OPTION_OUTPUT] = buffer_text(&live->run),
                                              [OPTION_RATE] = values[LIVE_RATE],
                                              [OPTION_NATIVE] = values[LIVE_NATIVE]};
-    if (plan_recording(plan, recording, command, address) != LAP_OK) {
+    if (plan_recording(plan, recording, command, address, getppid()) != LAP_OK ||
+        claim_planned_directory(plan) != LAP_OK) {
         rmdir(buffer_text(&live->run));
         fail_usage("%s", buffer_text(&plan->directory));
     }
@@ -122,7 +123,7 @@ static void watch(struct live *live, const struct live_request *request) {
     pid_t pid = values[LIVE_PID] ? parse_pid(values[LIVE_PID]) : 0;
     struct record_plan plan;
     bool is_python = false;
-    struct proc_command running;
+    struct proc_words running;
     char **command = pid ? proc_read_command(pid, &running)
                          : job_command(request->verb, request->words, &is_python);
     if (!pid && !command[1] && !command[0][strspn(command[0], "0123456789")]) {

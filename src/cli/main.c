@@ -5,6 +5,7 @@
 
 #include "base/ticks.h"
 #include "cli/options.h"
+#include "cli/title.h"
 #include "laptime.h"
 
 const struct verb *const all_verbs[] = {&run_verb,    &report_verb, &view_verb,     &compare_verb,
@@ -37,6 +38,7 @@ int main(int count, char **arguments) {
         return EXIT_SUCCESS;
     }
     ticks_init();
+    note_arguments(count, arguments);
     for (size_t i = 0; all_verbs[i]; i++) {
         if (strcmp(arguments[1], all_verbs[i]->name) == 0) {
             return run_with_arguments(all_verbs[i], arguments + 2);

@@ -121,7 +121,7 @@ static bool plan_calls(struct record_plan *plan, const char *const *values) {
 }
 
 lap_error plan_recording(struct record_plan *plan, const char *const *values, char *const *command,
-                         const char *address) {
+                         const char *address, pid_t jobs_parent) {
     *plan = (struct record_plan){.recorder = {.address = address, .control = -1}};
     const char *size = values[OPTION_MAX_SIZE];
     plan->recorder.max_size = size ? parse_size(size) : DEFAULT_MAX_SIZE;
@@ -140,23 +140,30 @@ lap_error plan_recording(struct record_plan *plan, const char *const *values, ch
         !check_gpu_options(&plan->gpu, &plan->directory)) {
         return LAP_ERROR_ARGUMENT;
     }
-    plan->recorder.launch = launch_from_environment(values[OPTION_RUN_ID]);
-    add_command_without_secrets(&plan->command, command);
+    plan->recorder.launch = launch_from_environment(values[OPTION_RUN_ID], jobs_parent);
+    add_command_without_secrets(&plan->command, command, (char *[]){NULL});
     if (!channel_listen(address, &plan->recorder.listeners)) {
         buffer_printf(&plan->directory, "could not open a socket: %s", strerror(errno));
         return LAP_ERROR_RECORDER;
     }
-    struct directory_request request = {values[OPTION_OUTPUT], program_of(command),
-                                        &plan->recorder.launch, values[OPTION_OVERWRITE] != NULL};
-    lap_error error = claim_directory(&request, &plan->directory);
-    plan->recorder.directory = buffer_text(&plan->directory);
+    buffer_add_text(&plan->program, program_of(command));
+    plan->request =
+        (struct directory_request){values[OPTION_OUTPUT], buffer_text(&plan->program),
+                                   &plan->recorder.launch, values[OPTION_OVERWRITE] != NULL};
     plan->recorder.command = buffer_text(&plan->command);
+    return LAP_OK;
+}
+
+lap_error claim_planned_directory(struct record_plan *plan) {
+    lap_error error = claim_directory(&plan->request, &plan->directory);
+    plan->recorder.directory = buffer_text(&plan->directory);
     return error;
 }
 
 void plan_free(struct record_plan *plan) {
     buffer_free(&plan->directory);
     buffer_free(&plan->command);
+    buffer_free(&plan->program);
     buffer_free(&plan->sampling);
     buffer_free(&plan->calls);
 }

@@ -35,16 +35,21 @@ extern const struct option_info record_options[];
 struct record_plan {
     struct buffer directory;
     struct buffer command;
+    struct buffer program;
+    struct directory_request request;
     struct buffer sampling; /* the value for SAMPLING_VARIABLE, or empty */
     struct buffer calls;    /* the same for CALLS_VARIABLE */
     struct gpu_options gpu;
     struct recorder_options recorder;
 };
 
-/* Claims the directory, listens at the address, and fills in all but what is known of the job's
+/* Listens at the address, and fills in all but the directory and what is known of the job's
  * process. */
 lap_error plan_recording(struct record_plan *plan, const char *const *values, char *const *command,
-                         const char *address);
+                         const char *address, pid_t jobs_parent);
+
+/* This is the first use of the file system, so it may hang. */
+lap_error claim_planned_directory(struct record_plan *plan);
 
 /* The time between samples at that many a second; 0 for none. False if it is no such rate. */
 bool parse_rate(const char *text, uint64_t *period_ns, struct buffer *error);

@@ -22,9 +22,12 @@ static int run(const char *const *values, char **words) {
         return child < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     }
     recorder_detach((int[]){STDOUT_FILENO, -1});
-    char **command = proc_read_command(job, &(struct proc_command){0});
+    char **command = proc_read_command(job, &(struct proc_words){0});
+    struct proc_status status = {0};
+    proc_read_status(job, &status);
     struct record_plan plan;
-    lap_error error = plan_recording(&plan, values, command, words[0]);
+    lap_error error = plan_recording(&plan, values, command, words[0], status.parent);
+    error = error == LAP_OK ? claim_planned_directory(&plan) : error;
     plan.recorder.job = job;
     plan.recorder.job_was_running = true;
     struct buffer cause = {0};

@@ -1,10 +1,13 @@
 /* laptime run: this process starts the job and its recorder, waits, and prints the report. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <math.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,12 +19,28 @@
 #include "cli/job.h"
 #include "cli/report.h"
 #include "cli/supervisor.h"
+#include "cli/title.h"
 
 enum { POLL_MS = 50 };
 
+/* In the recorder, so that a file server that hangs cannot keep the job from starting. */
+static bool claim(struct record_plan *plan, int gate, char *shared_path) {
+    lap_error error = claim_planned_directory(plan);
+    const char *text = buffer_text(&plan->directory);
+    pid_t refusal = GATE_REFUSED;
+    if (error == LAP_ERROR_EXISTS && write(gate, &refusal, sizeof refusal) > 0) {
+        warn_user("%s%s", text, strstr(text, "overwrite it") ? " with --overwrite" : "");
+    } else if (error != LAP_OK) {
+        warn_user("not recording: %s", text);
+    } else {
+        (void)snprintf(shared_path, PATH_MAX, "%s", text);
+    }
+    return error == LAP_OK;
+}
+
 /* It gets a pipe for its warnings. If it had stderr and got stuck, whoever reads that would wait.
  */
-static pid_t start_recorder(struct record_plan *plan, int gate, int warnings) {
+static pid_t start_recorder(struct record_plan *plan, int gate, int warnings, char *shared_path) {
     pid_t pid = fork();
     if (pid != 0) {
         return pid;
@@ -30,7 +49,8 @@ static pid_t start_recorder(struct record_plan *plan, int gate, int warnings) {
     struct listeners listeners = plan->recorder.listeners;
     recorder_detach((int[]){STDERR_FILENO, listeners.plain, listeners.with_descriptors,
                             plan->recorder.control, gate, -1});
-    struct recorder *recorder = open_recorder_and_gate(plan, gate);
+    struct recorder *recorder =
+        claim(plan, gate, shared_path) ? open_recorder_and_gate(plan, gate) : NULL;
     _exit(recorder && recorder_run(recorder) ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
@@ -76,7 +96,10 @@ static void print_report(const struct record_plan *plan) {
 static void finish(struct supervised *children, const struct record_plan *plan, bool quiet) {
     check_recorder(children, false);
     if (children->recorder && !relay(children->recorder, children->warnings, LONGEST_FINISH_S)) {
-        warn_user(RECORDER_STUCK ". Its report is: laptime report %s", plan->recorder.directory);
+        const char *directory = plan->recorder.directory;
+        warn_user(*directory ? RECORDER_STUCK ". Its report is: laptime report %s"
+                             : "not recorded: its directory does not answer%s",
+                  directory);
         return;
     }
     bool goes_on = false;
@@ -94,28 +117,32 @@ static void finish(struct supervised *children, const struct record_plan *plan, 
     }
 }
 
-static int record(struct record_plan *plan, char **command, const char *jobs_words, bool quiet) {
+static int record(struct record_plan *plan, char **command, char *jobs_words, bool quiet) {
     int gate[2];
     int control[2];
     int warnings[2];
     struct supervised children = {0};
-    witnesses_start(&children.witnesses, jobs_words);
-    if (pipe2(gate, O_CLOEXEC) != 0 || pipe2(warnings, O_CLOEXEC | O_NONBLOCK) != 0 ||
+    char *shared_path =
+        mmap(NULL, PATH_MAX, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    plan->recorder.directory = shared_path;
+    witnesses_start(&children.witnesses);
+    if (shared_path == MAP_FAILED || pipe2(gate, O_CLOEXEC) != 0 ||
+        pipe2(warnings, O_CLOEXEC | O_NONBLOCK) != 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) != 0 ||
         (children.job = start_job(command, gate, plan)) < 0) {
         warn_user("not recording: %s", strerror(errno));
         witnesses_dismiss(&children.witnesses);
-        release_claim(plan->recorder.directory);
         become_job(command);
     }
     supervisor_place_job(&children);
+    /* So that pgrep -f finds the job once, and pkill -f signals it once. */
+    show_title(jobs_words, "");
     plan->recorder.job = children.job;
     plan->recorder.control = control[1];
     children.control = control[0];
     children.warnings = warnings[0];
-    if ((children.recorder = start_recorder(plan, gate[1], warnings[1])) < 0) {
+    if ((children.recorder = start_recorder(plan, gate[1], warnings[1], shared_path)) < 0) {
         warn_user("not recording: %s", strerror(errno));
-        release_claim(plan->recorder.directory);
         children.recorder = 0;
         children.recorder_failed = true;
     }
@@ -127,7 +154,7 @@ static int record(struct record_plan *plan, char **command, const char *jobs_wor
 
 static int run(const char *const *values, char **words) {
     bool is_python;
-    const char *jobs_words = words[0];
+    char *jobs_words = words[0];
     char **command = job_command("run", words, &is_python);
     check_program(command[0]);
     reserve_standard_descriptors();
@@ -135,14 +162,13 @@ static int run(const char *const *values, char **words) {
     char address[ADDRESS_SIZE];
     channel_new_address(address);
     struct record_plan plan;
-    lap_error error = plan_recording(&plan, values, command, address);
+    lap_error error = plan_recording(&plan, values, command, address, getppid());
     if (error == LAP_ERROR_RECORDER) {
         warn_user("not recording: %s", buffer_text(&plan.directory));
         become_job(command);
     }
     if (error != LAP_OK) {
-        bool can_overwrite = strstr(buffer_text(&plan.directory), "overwrite it") != NULL;
-        fail_usage("%s%s", buffer_text(&plan.directory), can_overwrite ? " with --overwrite" : "");
+        fail_usage("%s", buffer_text(&plan.directory));
     }
     plan.recorder.job_is_python = is_python;
     plan.recorder.finds_loops = !values[OPTION_NO_AUTO] && environment_flag(AUTO_VARIABLE, true);

@@ -176,10 +176,12 @@ static void follow_stop(pid_t job) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, signal);
-    kill(by_terminal ? 0 : getpid(), signal);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    /* With no shell to continue it, the kernel ignores such a stop, as it would have the job's. */
+    if (!own.job_leads_group || getsid(getppid()) == getsid(0)) {
+        kill(by_terminal ? 0 : getpid(), signal);
+        sigprocmask(SIG_UNBLOCK, &set, NULL);
+        sigprocmask(SIG_BLOCK, &set, NULL);
+    }
+    /* With no shell to continue it, the kernel would have ignored such a stop of the job. */
     if (sigpending(&set) == 0 && !sigismember(&set, SIGCONT) && is_stop(cause)) {
         kill(own.job_leads_group ? -job : job, SIGCONT);
     }

@@ -12,6 +12,7 @@
 
 #include "base/proc.h"
 #include "base/ticks.h"
+#include "cli/title.h"
 #include "recorder/recorder.h"
 
 enum { ANSWER_MS = 1000, CONFIRM_MS = 300, POLL_MS = 5 };
@@ -117,29 +118,25 @@ static _Noreturn void serve(int socket, pid_t member) {
     _exit(EXIT_SUCCESS);
 }
 
-/* Whatever picks the job by its command, as pkill -f does, must pick the witnesses too. Whatever
- * picks laptime by its name must not. */
-static void look_like_job(const char *jobs_words) {
-    static const char title[] = "[witness]";
-    size_t room = (size_t)(jobs_words - program_invocation_name);
-    memset(program_invocation_name, ' ', room);
-    memcpy(program_invocation_name, title, MIN_OF(sizeof title, room) - 1);
-    prctl(PR_SET_NAME, "witness");
-}
-
-void witnesses_start(struct witnesses *witnesses, const char *jobs_words) {
+void witnesses_start(struct witnesses *witnesses) {
+    bool leads_group = getpgrp() == getpid();
     int outer[2] = {-1, -1};
     int inner[2] = {-1, -1};
     bool has_sockets = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, outer) == 0 &&
                        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, inner) == 0;
     pid_t outsider = has_sockets ? fork() : -1;
     if (outsider == 0) {
-        look_like_job(jobs_words);
+        /* Whatever picks laptime by its name, as pkill does, must not pick these. */
+        show_title(program_invocation_name, "[witness]");
+        prctl(PR_SET_NAME, "witness");
         pid_t member = fork();
         if (member == 0) {
             serve(inner[1], 0);
         }
-        setsid();
+        /* Within the session it also sees a signal to all of that, which matters only if the job
+         * has a group of its own. Otherwise it leaves, or an orphaned group would no longer be one.
+         */
+        (void)(leads_group ? setpgid(0, 0) : setsid());
         serve(outer[1], member);
     }
     close(outer[1]);

@@ -22,8 +22,8 @@ struct witnesses {
 enum audience { SENT_TO_US, SENT_TO_GROUP, SENT_TO_ALL };
 
 /* Signals must be blocked. Call it before any other fork: the outsider then comes right after this
- * process in a sweep by id or by descent. `jobs_words` is the first of the job's words in argv. */
-void witnesses_start(struct witnesses *witnesses, const char *jobs_words);
+ * process in a sweep by id or by descent. */
+void witnesses_start(struct witnesses *witnesses);
 
 /* From now on SIGKILL and SIGSTOP to this process's group also reach the job's own. */
 void witnesses_guard_group(const struct witnesses *witnesses, pid_t job_group);

@@ -1,19 +1,9 @@
 /* Seeing that a launcher has started its job again, so that the two are not added up. */
-#include "base/environment.h"
 #include "base/hash_index.h"
 #include "base/proc.h"
 #include "recorder/state.h"
 
 enum { MAX_REMEMBERED = 4096 };
-
-static uint64_t key_of(const struct watched *process) {
-    struct proc_command command;
-    uint64_t key = (uint64_t)process->launch_rank;
-    for (char **word = proc_read_command(process->pid, &command); *word; word++) {
-        key = key * 31 + hash_bytes(*word, strlen(*word));
-    }
-    return key | 1;
-}
 
 /* The same command after one that ended well is more work, unless a launcher gave both the same
  * rank: when one rank fails, the others may end well. */
@@ -22,11 +12,9 @@ static bool would_be_repeated(const struct recorder *recorder, const struct watc
     bool is_in_step = process->arena && LOAD(process->arena->step) != NO_STEP;
     bool has_failed = end->state == END_KILLED || (end->state == END_EXITED && end->code > 0) ||
                       (end->state == END_UNKNOWN && is_in_step);
-    bool was_launched =
-        process->launch_rank != NO_RANK &&
-        (process->launch_rank != environment_rank() || process->launcher != environment_launcher());
     return process->attempt_key && !process->is_replaced &&
-           process->record.attempt == recorder->attempts.current && (has_failed || was_launched);
+           process->record.attempt == recorder->attempts.current &&
+           (has_failed || process->was_launched);
 }
 
 void attempts_note_ended(struct recorder *recorder, const struct watched *process) {
@@ -39,14 +27,14 @@ void attempts_note_ended(struct recorder *recorder, const struct watched *proces
     }
 }
 
-static bool is_repeat(struct recorder *recorder, const struct watched *process) {
+static bool is_repeat(struct recorder *recorder, uint64_t wanted) {
     bool is_known = false;
     ARRAY_EACH (key, recorder->attempts.ended) {
-        is_known |= *key == process->attempt_key;
+        is_known |= *key == wanted;
     }
     ARRAY_EACH (other, recorder->processes) {
-        is_known |= *other != process && (*other)->attempt_key == process->attempt_key &&
-                    check_ended(*other) && would_be_repeated(recorder, *other);
+        is_known |= (*other)->attempt_key == wanted && check_ended(*other) &&
+                    would_be_repeated(recorder, *other);
     }
     return is_known;
 }
@@ -56,10 +44,18 @@ void attempts_note_main(struct recorder *recorder, struct watched *process) {
     if (process->attempt_key || process->id == JOB_ID) {
         return;
     }
-    process->attempt_key = key_of(process);
+    /* The command may have more words than before, such as --resume. */
+    struct proc_words command;
+    uint64_t key = (uint64_t)process->launch_rank;
+    bool is_again = false;
+    for (char **word = proc_read_command(process->pid, &command); *word; word++) {
+        key = (key * 31 + hash_bytes(*word, strlen(*word))) | 1;
+        is_again |= is_repeat(recorder, key);
+    }
+    process->attempt_key = key | 1;
     bool is_told = process->restart_count > attempts->restart_count;
     attempts->restart_count = MAX_OF(attempts->restart_count, process->restart_count);
-    if (is_told || is_repeat(recorder, process)) {
+    if (is_told || is_again) {
         attempts->current++;
         attempts->ended.count = 0;
         /* What has not ended, such as the launcher, is a part of the new one. */

@@ -96,10 +96,18 @@ void write_status(struct recorder *recorder, bool is_final) {
 /* Ever less often, since reading a process's maps holds up its own changes to them. */
 static void look_at_libraries(struct recorder *recorder, struct watched *process) {
     uint64_t now = recorder_now(recorder);
-    if (process->record.info.role != ROLE_MAIN || now < process->libraries_due) {
+    if (now < process->libraries_due ||
+        (process->is_idle && process->record.info.role != ROLE_MAIN)) {
         return;
     }
     process->libraries_due = now + MIN_OF(now - process->record.joined_at, LONGEST_LOOK_NS);
+    if (!process->arena && !recorder->options->job_was_running &&
+        !recorder->options->only_observes) {
+        process->has_totals |= proc_has_library(process->pid, "/memfd:laptime ");
+    }
+    if (process->record.info.role != ROLE_MAIN) {
+        return;
+    }
     if (!(process->record.gpu_use & USES_CUDA) && proc_has_library(process->pid, "/libcuda.so")) {
         process->record.gpu_use |= USES_CUDA;
     }

@@ -3,10 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/environment.h"
 #include "base/proc.h"
+#include "base/ticks.h"
 
 enum { MAX_PARTS = 3, MAX_ANCESTORS = 8 };
 
@@ -58,9 +60,9 @@ static void add_network(struct buffer *out) {
 }
 
 /* MPICH's mpiexec sets no id, but its helper on each host is told where to reach it. */
-static bool add_hydra_id(struct buffer *out) {
-    struct proc_command command;
-    struct proc_status status = {.parent = getppid()};
+static bool add_hydra_id(struct buffer *out, pid_t parent) {
+    struct proc_words command;
+    struct proc_status status = {.parent = parent};
     for (int depth = 0; depth < MAX_ANCESTORS && status.parent > 1; depth++) {
         for (char **word = proc_read_command(status.parent, &command); word[0] && word[1]; word++) {
             if (strcmp(word[0], "--control-port") == 0) {
@@ -86,7 +88,7 @@ static void add_job_id(struct buffer *out, bool with_step) {
 }
 
 /* What all ranks of this launch have in common. False if it is not known to have several. */
-static bool add_launch_id(struct buffer *out, int world_size) {
+static bool add_launch_id(struct buffer *out, int world_size, pid_t parent, bool *recurs) {
     for (size_t i = 0; i < COUNT_OF(launchers); i++) {
         const char *size = launchers[i].world_size;
         if (!variable(launchers[i].id[0]) || (size && environment_number(size) != world_size)) {
@@ -99,30 +101,48 @@ static bool add_launch_id(struct buffer *out, int world_size) {
         }
         if (size && strcmp(size, "WORLD_SIZE") == 0) {
             add_network(out);
+            buffer_printf(out, "-%d", world_size);
+            *recurs = true;
         }
         return true;
     }
     if (world_size > 1) {
         add_job_id(out, false);
-        if (!variable("PMI_RANK") || !add_hydra_id(out)) {
+        if (!variable("PMI_RANK") || !add_hydra_id(out, parent)) {
             buffer_printf(out, "%s%d-ranks", out->length ? "-" : "", world_size);
+            *recurs = true;
         }
     }
     return world_size > 1;
 }
 
-struct launch launch_from_environment(const char *given_id) {
+static int64_t began_unix_ns(pid_t pid) {
+    struct proc_status status = {0};
+    struct timespec up;
+    struct timespec now;
+    proc_read_status(pid, &status);
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t booted = (int64_t)(now.tv_sec - up.tv_sec) * NS_PER_S + now.tv_nsec - up.tv_nsec;
+    return booted + (int64_t)status.started * (NS_PER_S / sysconf(_SC_CLK_TCK));
+}
+
+struct launch launch_from_environment(const char *given_id, pid_t parent) {
     struct buffer id = {0};
     int rank = environment_rank();
     int world_size = environment_world_size();
-    bool has_ranks = rank != NO_RANK && world_size != 1 && add_launch_id(&id, world_size);
+    bool recurs = false;
+    bool has_ranks =
+        rank != NO_RANK && world_size != 1 && add_launch_id(&id, world_size, parent, &recurs);
     if (!has_ranks) {
         add_job_id(&id, true);
     }
     if (id.length == 0) {
         add_id(&id, launchers[0].id);
     }
-    struct launch launch = {.is_given = given_id != NULL,
+    struct launch launch = {.parent_began_unix_ns = began_unix_ns(parent),
+                            .is_given = given_id != NULL,
+                            .id_recurs = recurs || given_id,
                             .has_peers = has_ranks || (given_id && *given_id),
                             .is_managed = id.length > 0 || world_size > 0,
                             .rank = has_ranks ? rank : NO_RANK,

@@ -99,6 +99,11 @@ void accept_arena(struct recorder *recorder, pid_t pid, const struct message *jo
     struct arena_header *arena = map_shared(descriptor, PROT_READ | PROT_WRITE, &size);
     if (!arena) {
         write_notice(recorder, cause_of_loss(join, descriptor));
+        struct watched *known = find_process(recorder, pid);
+        if (known) {
+            known->has_totals = false; /* it has been told of */
+            known->libraries_due = UINT64_MAX;
+        }
         return;
     }
     struct watched *earlier = find_process(recorder, pid);
@@ -312,7 +317,10 @@ void retire_process(struct recorder *recorder, size_t index) {
                      "Some processes' calls are missing: their Python does not have laptime, "
                      "or was started with -I, -E or -S.");
     }
-    note_leftovers(recorder, process);
+    if (process->has_totals && !process->arena) {
+        write_notice(recorder, MISSING_STEPS "they had another environment, user or network "
+                                             "namespace, or a recording of their own.");
+    }
     attempts_note_ended(recorder, process);
     retire_calls(recorder, process);
     if (has_joined(process)) {
@@ -320,6 +328,7 @@ void retire_process(struct recorder *recorder, size_t index) {
     }
     stop_sampling_process(process);
     write_last_chunks(recorder, process);
+    note_leftovers(recorder, process);
     memmove((void *)&recorder->processes.items[index],
             (const void *)&recorder->processes.items[index + 1],
             (--recorder->processes.count - index) * sizeof(struct watched *));

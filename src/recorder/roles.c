@@ -10,6 +10,9 @@ void note_launch_rank(struct watched *process, const struct message *message) {
     process->launcher = message->launcher;
     process->restart_count = message->restart_count;
     process->is_forked = message->is_forked;
+    process->was_launched = message->rank >= 0 && (message->rank != environment_rank() ||
+                                                   message->launcher != environment_launcher() ||
+                                                   message->world_size != environment_world_size());
     process->launch_rank = process->record.info.rank = MAX_OF(message->rank, NO_RANK);
 }
 
@@ -67,9 +70,8 @@ static bool orphan_is_main(const struct recorder *recorder, const struct watched
         is_beside_job |= *other != process && (*other)->arena && !(*other)->has_ended &&
                          (*other)->record.info.role == ROLE_MAIN;
     }
-    bool has_rank = process->launch_rank != NO_RANK && process->launch_rank != environment_rank();
     return !process->is_forked && !process->is_left_over &&
-           (has_rank || !is_beside_job || recorder->processes.items[0]->has_ended);
+           (process->was_launched || !is_beside_job || recorder->processes.items[0]->has_ended);
 }
 
 void assign_role(struct recorder *recorder, struct watched *process, bool is_joining) {

@@ -15,7 +15,7 @@
 #include "base/ticks.h"
 #include "recording/files.h"
 
-enum { LONGEST_NAME_PART = 100, MOST_NUMBERED = 100000, CLAIM_PATIENCE_MS = 5000, POLL_MS = 5 };
+enum { LONGEST_NAME_PART = 100, MOST_NUMBERED = 100000, CLAIM_PATIENCE_MS = 1500, POLL_MS = 5 };
 
 /* A run that nobody has written to for this long is over, whatever ranks it lacks. */
 enum { FRESH_S = 300 };
@@ -73,6 +73,17 @@ static bool may_be_running(const struct stream *stream, bool is_fresh) {
            (stream->is_locked || (is_fresh && strcmp(stream->run.host, host) != 0));
 }
 
+/* A quick rank may have ended before a slow one begins. But if it failed, or was over before this
+ * rank's launcher began, it belongs to an earlier try. */
+static bool may_be_quick_rank(const struct stream *stream, const struct launch *launch) {
+    const struct recorded_process *job = stream_process(stream, 1);
+    bool ended_well =
+        job && job->record.info.end.state == END_EXITED && job->record.info.end.code <= 0;
+    return launch->rank != NO_RANK &&
+           (!launch->id_recurs ||
+            (ended_well && stream->status.unix_ns > launch->parent_began_unix_ns));
+}
+
 enum occupant { NOBODY, PEERS, FINISHED_RUN, OTHER_JOB, A_FILE };
 
 static enum occupant occupant_of(const char *path, const struct launch *launch) {
@@ -86,18 +97,18 @@ static enum occupant occupant_of(const char *path, const struct launch *launch) 
     struct recording recording = {0};
     bool is_ours = recording_open(&recording, path);
     bool is_running = false;
-    bool is_fresh = false;
+    bool are_quick = true;
     ARRAY_EACH (stream, recording.streams) {
         int64_t written_s = MAX_OF(stream->status.unix_ns, stream->run.started_unix_ns) / NS_PER_S;
-        is_fresh |= time(NULL) - written_s < FRESH_S;
-        is_running |= may_be_running(stream, time(NULL) - written_s < FRESH_S);
+        bool is_fresh = time(NULL) - written_s < FRESH_S;
+        is_running |= may_be_running(stream, is_fresh);
+        are_quick &= is_fresh && may_be_quick_rank(stream, launch);
         /* A rank that is there already makes this another launch, whatever its id. */
         is_ours &= is_of_launch(stream, launch) &&
                    (launch->rank == NO_RANK || stream->run.rank_plus_one != launch->rank + 1U);
     }
     recording_close(&recording);
-    /* A quick rank may have ended before a slow one begins. */
-    if (is_ours && (is_running || (is_fresh && launch->rank != NO_RANK))) {
+    if (is_ours && (is_running || are_quick)) {
         return PEERS;
     }
     return is_running ? OTHER_JOB : FINISHED_RUN;
@@ -177,7 +188,9 @@ static enum occupant enter(const char *path, const struct directory_request *req
             return occupant;
         }
         if (holds_claim) {
-            remove_segments(path, request->launch);
+            if (replaces) {
+                remove_segments(path, request->launch);
+            }
             return NOBODY;
         }
         if (!try_claim(path)) {
@@ -187,8 +200,28 @@ static enum occupant enter(const char *path, const struct directory_request *req
     }
 }
 
+/* A quick rank finds the earlier run still going and moves on, and a slow one must not replace it.
+ */
+static int number_of_peers(const struct directory_request *request) {
+    struct buffer path = {0};
+    int found = 0;
+    for (int number = 2;
+         !found && request->path && request->overwrite && request->launch->has_peers; number++) {
+        buffer_truncate(&path, 0);
+        buffer_printf(&path, "%s/" LATER_RUN_NAME, request->path, number);
+        if (access(buffer_text(&path), F_OK) != 0) {
+            break;
+        }
+        enum occupant occupant = occupant_of(buffer_text(&path), request->launch);
+        found = occupant == PEERS || occupant == NOBODY ? number : 0;
+    }
+    buffer_free(&path);
+    return found;
+}
+
 lap_error claim_directory(const struct directory_request *request, struct buffer *result) {
-    for (int number = 1;; number++) {
+    int peers = number_of_peers(request);
+    for (int number = MAX_OF(peers, 1);; number++) {
         buffer_truncate(result, 0);
         if (!request->path) {
             add_default_path(result, request, number);

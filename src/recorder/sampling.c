@@ -83,8 +83,8 @@ static void name_process(struct recorder *recorder, struct watched *process) {
         name_process(recorder, parent);
     }
     struct buffer command = {0};
-    add_command_without_secrets(&command,
-                                proc_read_command(process->pid, &(struct proc_command){0}));
+    add_command_without_secrets(&command, proc_read_command(process->pid, &(struct proc_words){0}),
+                                proc_read_variables(process->pid, &(struct proc_words){0}));
     buffer_truncate(&command, MIN_OF(command.length, COMMAND_SHOWN));
     uint32_t symbol = stacks_name_symbol(stacks, SYMBOL_PROCESS, buffer_text(&command),
                                          version ? version : "", 0);

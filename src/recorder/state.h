@@ -58,9 +58,11 @@ struct watched {
     bool is_replaced; /* by another program, through exec */
     int launcher;     /* of the rank in its environment, which is the next */
     int launch_rank;
+    bool was_launched; /* that rank is not just the one that the command had */
     int restart_count;
     bool is_forked;
-    bool is_idle; /* it had not run at the latest reading, nor has it sent events since */
+    bool has_totals; /* it was seen to time something before it had joined */
+    bool is_idle;    /* it had not run at the latest reading, nor has it sent events since */
     uint64_t libraries_due;
     uint64_t stopped_since;      /* or 0 */
     uint64_t searched_at_cpu_ns; /* for its children */

@@ -14,8 +14,17 @@ static bool has_timed(const struct watched *process) {
     return process->arena && LOAD(process->arena->path_count) > ROOT_PATH + 1;
 }
 
+/* A launcher may time a section too, but only the job takes steps. */
+static bool has_stepped(const struct watched *process) {
+    bool has_loop = false;
+    ARRAY_EACH (path, process->snapshot.paths) {
+        has_loop |= path->kind == PATH_LOOP;
+    }
+    return has_loop;
+}
+
 void note_leftovers(struct recorder *recorder, const struct watched *ended) {
-    if (!has_timed(ended) || ended->is_replaced) {
+    if (!has_stepped(ended) || ended->is_replaced) {
         return;
     }
     ARRAY_EACH (item, recorder->processes) {
@@ -78,7 +87,7 @@ static bool has_known_successor(const struct recorder *recorder, bool command_wa
 }
 
 bool job_goes_on(struct recorder *recorder) {
-    bool command_was_job = has_timed(recorder->processes.items[0]);
+    bool command_was_job = has_stepped(recorder->processes.items[0]);
     if (!command_was_job && !has_known_successor(recorder, false)) {
         adopt_orphans(recorder);
     }

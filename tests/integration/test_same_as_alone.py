@@ -55,6 +55,7 @@ PATTERNS = {
     "a path used as a folder": "PYTHONPATH=. RUN sh -c 'python $PYTHONPATH/job.py'",
     "a launcher in Python": "RUN python -c \"import os, sys; os.environ.setdefault('PYTHONPATH', "
     "'src'); os.execv(sys.executable, [sys.executable, 'job.py'])\"",
+    "a script called python": "RUN ./python job.py",
     "a default preload": "RUN bash -c 'LD_PRELOAD=${LD_PRELOAD:-libm.so.6} python job.py'",
     "in a pipeline": "echo typed | RUN python job.py | cat",
     "under nohup": "RUN nohup python job.py",
@@ -85,6 +86,8 @@ def both_ways(directory, line, options="", prefix=(), **variables):
 @pytest.mark.parametrize("name", PATTERNS)
 def test_launch_pattern(tmp_path, name):
     write_script(tmp_path, PORTRAIT)
+    wrapper = '#!/bin/sh\nPYTHONPATH=${PYTHONPATH:-src} exec python "$@"'
+    write_script(tmp_path, wrapper, "python").chmod(0o755)
     (_, stdout, _), document = both_ways(tmp_path, PATTERNS[name])
     assert json.loads(stdout)[0][0].endswith("job.py")
     assert loops(document)["train"]["steps"] == 5
@@ -182,6 +185,15 @@ def test_mpirun(tmp_path, mpirun, place):
     result, document = both_ways(tmp_path, line, LAPTIME_REPORT_AT_EXIT="0")
     assert result[:2] == (0, "xx")
     assert (document["ranks"]["count"], loops(document)["loop"]["steps"]) == (2, 20)
+
+
+@pytest.mark.parametrize("mpirun", MPIRUNS)
+def test_ranks_that_record_themselves_make_one_run(tmp_path, mpirun):
+    need_program(mpirun)
+    script = write_script(tmp_path, "import laptime\nfor _ in laptime.loop(range(20)): pass")
+    command = (mpirun, *MPIRUNS[mpirun].split(), "-n", 3, sys.executable, script)
+    run(*command, cwd=tmp_path, env={**LOOPBACK, "LAPTIME_RECORD": "run"})
+    assert report(tmp_path / "run")["ranks"] == {"count": 3, "expected": 3, "missing": []}
 
 
 @pytest.mark.parametrize("mpirun", MPIRUNS)

@@ -52,6 +52,7 @@ def test_sigkill_to_the_job_loses_nothing(tmp_path, target):
         pid = int(job.hear())
         recorder = recorder_of(job.run)
         os.kill(pid, 9) if target == "job" else os.killpg(job.process.pid, 9)
+        eventually(lambda: is_gone(pid))  # or the end of its input could come first
         status, stderr = job.finish()
     eventually(lambda: is_gone(recorder))
     document = report(job.run)

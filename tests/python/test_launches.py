@@ -1,6 +1,7 @@
 """Under a scheduler or launcher a job always starts, and one launch is one run."""
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,6 +91,23 @@ def test_a_rank_does_not_fill_a_gap_in_another_launch(tmp_path, change):
     assert runs_in(tmp_path) == [(10, 1), (20, 1)]
 
 
+def test_a_later_launch_on_the_same_port_does_not_fill_a_gap(tmp_path):
+    at_once(tmp_path, ["-o", "run"], [(10, {**MASTER, "RANK": "0"})])
+    time.sleep(0.05)  # a process's start is known to a hundredth of a second
+    launcher = f"'{LAPTIME}' run -o run job.py 20; true"
+    run("sh", "-c", launcher, cwd=tmp_path, env={**MASTER, "RANK": "1"})
+    at_once(tmp_path, ["-o", "run"], [(30, {**MASTER, "RANK": "2", "WORLD_SIZE": "4"})])
+    assert runs_in(tmp_path) == [(10, 1), (20, 1), (30, 1)]
+
+
+def test_a_rank_that_overwrites_follows_one_that_could_not(tmp_path):
+    rank = [{**STEP, "SLURM_PROCID": each} for each in "01"]
+    at_once(tmp_path, ["-o", "run"], [(10, each) for each in rank])
+    at_once(tmp_path, ["-o", "run"], [(20, rank[0])])
+    at_once(tmp_path, ["-o", "run", "--overwrite"], [(20, rank[1])])
+    assert runs_in(tmp_path) == [(10, 2), (20, 2)]
+
+
 def test_ranks_that_overwrite_spare_each_other(tmp_path):
     at_once(tmp_path, ["-o", "run"], [(5, {})])
     for rank in "01":
@@ -108,17 +126,23 @@ def shell(directory, text, *options, **more):
     return run(LAPTIME, "run", "-o", "run", *options, *command, cwd=directory, **more)
 
 
-def test_a_job_that_is_started_again_after_failing_is_another_attempt(tmp_path):
+@pytest.mark.parametrize(
+    "retry", ["until python job.py; do :; done", "python job.py || python job.py --resume; true"]
+)
+def test_a_job_that_is_started_again_after_failing_is_another_attempt(tmp_path, retry):
     source = """
         import os, time, laptime
+        def processes(): return laptime.load("run").to_dict()["processes"]
         is_first = not os.path.exists("failed")
         for step in laptime.loop(range(50), "train"):
+            while step == 1 and not any(p["pid"] == os.getpid() for p in processes()):
+                pass
             if is_first and step == 30:
                 open("failed", "w").close()
                 os._exit(1)
     """
     write_script(tmp_path, source)
-    stderr = shell(tmp_path, "until python job.py; do :; done").stderr
+    stderr = shell(tmp_path, retry).stderr
     assert "The job was started 2 times, and this is attempt 2." in stderr
     choices = ([], ["--attempt", 1], ["--attempt", 2])
     steps = [loops(report(tmp_path / "run", *each))["train"]["steps"] for each in choices]
@@ -171,6 +195,46 @@ def test_a_daemon_that_the_job_leaves_does_not_hold_the_recording(tmp_path, laun
         assert report(tmp_path / "run")["end"]["state"] == "exited"
     finally:
         (tmp_path / "go").touch()
+
+
+def test_a_job_that_times_its_set_up_and_then_goes_to_the_background(tmp_path):
+    source = """
+        import os, time, laptime
+        laptime.add("set up", 1)
+        if os.fork() == 0:
+            time.sleep(0.1)
+            for _ in laptime.loop(range(30), "train"):
+                pass
+    """
+    record_script(tmp_path, source)
+    eventually(lambda: loops(report(tmp_path / "run")).get("train", {}).get("steps") == 30)
+
+
+def test_ranks_that_a_daemon_starts_for_a_batch_script_are_main(tmp_path):
+    source = """
+        import os, time, laptime
+        for _ in laptime.loop(range(20), "train"):
+            open(os.environ["SLURM_PROCID"], "w").close()
+            while not os.path.exists("0"):
+                time.sleep(0.01)
+    """
+    write_script(tmp_path, source)
+    task = "(SLURM_STEP_NUM_TASKS=2 SLURM_PROCID={} python job.py &)"
+    script = f"{task.format(1)}; until [ -e 1 ]; do sleep 0.05; done; {task.format(0)}"
+    shell(tmp_path, script + "; until [ -e 0 ]; do sleep 0.05; done", env=ALLOCATIONS["sbatch"])
+    eventually(lambda: report(tmp_path / "run")["end"]["state"] == "exited")
+    assert [(loop["role"], loop["steps"]) for loop in report(tmp_path / "run")["loops"]] == [
+        ("main", 20)
+    ]
+
+
+def test_a_process_that_cannot_reach_the_recorder_is_said_to_be_missing(tmp_path):
+    write_script(
+        tmp_path, "import time, laptime\nfor _ in laptime.loop(range(200)): time.sleep(0.01)"
+    )
+    shell(tmp_path, "env -i python job.py")
+    (notice,) = report(tmp_path / "run")["notices"]
+    assert "missing: they had another environment" in notice
 
 
 def test_the_address_of_a_recorder_that_has_gone_is_ignored(tmp_path):

@@ -144,6 +144,27 @@ def test_a_stuck_recorder_holds_up_neither_the_exit_nor_a_pipe(tmp_path, starts_
     eventually(lambda: report(tmp_path / "run")["end"]["code"] == 3)
 
 
+# A file server that never answers.
+HUNG = """
+    #include <string.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int mkdir(const char *path, unsigned mode) {
+        while (strstr(path, "hung")) pause();
+        return syscall(SYS_mkdirat, -100, path, mode);
+    }
+"""
+
+
+def test_the_job_runs_and_ends_although_its_directory_hangs(tmp_path):
+    variables = {"LD_PRELOAD": str(compile_c(tmp_path, HUNG, "-shared", "-fPIC"))}
+    script = "cat /proc/$PPID/task/$PPID/children; exit 3"
+    command = (LAPTIME, "run", "-o", "hung", "sh", "-c", script)
+    result = run(*command, cwd=tmp_path, env=variables, status=3, timeout=60)
+    os.kill(int(result.stdout.split()[-1]), 9)  # the recorder
+    assert result.stderr == "laptime: not recorded: its directory does not answer\n"
+
+
 # gVisor answers SO_PEERCRED with the caller's own credentials.
 GVISOR = """
     #define _GNU_SOURCE

@@ -7,6 +7,7 @@ import random
 import re
 import shlex
 import string
+import sys
 import zlib
 
 import pytest
@@ -47,6 +48,20 @@ SECRETS = [
     ("--wandb {}", HEX),
     ("{}", "w9Jalr/K7MDeNG+bPx5RfiCY2z8Qa1Lm0X4/vT3u"),
     ("wandb login {}", "letmein"),
+    ("wandb login --relogin {}", "letmein"),
+    ("postgres://me@corp.example:{}@db", "4!pw"),
+    ('\'{{"a":"http://a/x","b":"redis://me:{}@b"}}\'', "letmein"),
+    ("nats://{}@host", "letmein"),
+    ("https://example.org/a?X-Amz-Signature={}", "abc123"),
+    ("--slack-webhook-url {}", "https://example.org/a"),
+    ("--data-token {}", "letmein"),
+    ("--pwd {}", "123456"),
+    ("--password={}", "pw.env"),
+    ("--api-keys {}", "first second"),
+    ("'api_keys: [{}]'", '"first", "second"'),
+    ("--env PGPASSWORD {}", "letmein"),
+    ("API_KEY={0} train --hub {0}", "opensesame"),
+    ("{}", "qWertYUioPAS/D7FGHJK/lZxCviBNMQWERTYUIOP"),
     ("mysql -u me -p{}", "letmein"),
     ("curl -u {} https://example.org", "me:letmein"),
 ]
@@ -58,6 +73,8 @@ PLAIN = (
     "--model meta-llama/Meta-Llama-3-8B-Instruct --arch Qwen2ForSequenceClassification "
     f"--revision {HEX} --from /models/snapshots/{HEX} --cache hf_datasets_cache_directory "
     "--url http://localhost:8080/a@b --repo git@example.org:a/b.git ssh://me@example.org "
+    f"s3://b/runs/{HEX}/m.pt run1/{HEX}/m.pt --json-key text imagenet:train@v2 "
+    "--run-name resnet50bs256lr1e3wd1e4 curl example.org '&&' python -u a.py --stage login b "
     "--run 0b7e6a52-3c1d-4f0a-9d2e-5a8c7b6e4f31 --out runs/2030-01-01_12-30-00 lr=3e-4 --pass 2"
 )
 
@@ -86,6 +103,14 @@ def test_ordinary_arguments_stay(tmp_path):
 def test_the_value_of_a_secret_variable_is_hidden_anywhere(tmp_path):
     variables = {"HUB_TOKEN": "opensesame", "PROJECT": "locomotion"}
     assert recorded(tmp_path, "-x opensesame locomotion", **variables) == "-x *** locomotion"
+
+
+def test_a_child_s_own_variables_are_hidden_in_its_command(tmp_path):
+    line = f"HUB_TOKEN=open$((1+1))sesame; export HUB_TOKEN; '{sys.executable}' job.py $HUB_TOKEN; true"
+    write_script(tmp_path, "sum(range(10**7))")
+    run(LAPTIME, "run", "-o", "run", "sh", "-c", line, cwd=tmp_path)
+    payloads = b"".join(chunk.payload for chunk in chunks_of(tmp_path / "run"))
+    assert (b"job.py ***" in payloads, b"open2sesame" in payloads) == (True, False)
 
 
 def test_random_keys_under_no_name_are_hidden(tmp_path):

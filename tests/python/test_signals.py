@@ -79,13 +79,20 @@ def test_a_mix_of_signals_to_the_process_and_its_group_all_arrive(tmp_path):
         assert count(job) == 20
 
 
-def test_a_signal_to_all_that_match_the_job_s_command_arrives_once(tmp_path):
+def test_a_signal_to_those_that_pkill_picks_arrives_once(tmp_path):
     with Job(tmp_path, COUNTER) as job:
-        job.hear()
-        for total, (file, text) in enumerate([("cmdline", "job.py"), ("comm", "laptime")], 1):
-            for pid in family(job.process.pid):
-                if text in Path(f"/proc/{pid}/{file}").read_text():
-                    os.kill(pid, COUNTED)
+        main = int(job.hear())
+        pids = family(job.process.pid)
+
+        def matching(file, text):
+            return [pid for pid in pids if text in Path(f"/proc/{pid}/{file}").read_text()]
+
+        assert matching("cmdline", "job.py") == [main]
+        in_session = [pid for pid in pids if os.getsid(pid) == job.process.pid]
+        picks = (matching("cmdline", "laptime\0run"), matching("comm", "laptime"), in_session)
+        for total, picked in enumerate(picks, 1):
+            for pid in picked:
+                os.kill(pid, COUNTED)
             assert count(job) == total
 
 
@@ -193,6 +200,14 @@ def test_ctrl_c_ends_a_whole_list_of_commands(tmp_path, suffix):
     assert not (tmp_path / "next").exists()
 
 
+def test_ctrl_z_is_ignored_where_no_shell_could_continue_the_job(tmp_path):
+    write_script(tmp_path, ECHO)
+    with contextlib.closing(Shell(tmp_path)) as shell:
+        shell.type(f"exec {LAPTIME} run -q job.py\n", "leads True")
+        shell.type("\x1a", "^Z")
+        shell.type("one\n", "heard ONE")
+
+
 def test_a_pager_gets_the_terminal(tmp_path):
     write_script(tmp_path, "import time\nwhile True: print('line', flush=True); time.sleep(0.05)")
     pager = "{ read first; echo $first up; read key </dev/tty; echo got $key; }"
@@ -214,9 +229,16 @@ BUSY = """
 """
 
 
-@pytest.mark.parametrize("with_recorder", [False, True])
-def test_a_suspension_is_blamed_on_nothing(tmp_path, with_recorder):
-    with Job(tmp_path, BUSY) as job:
+IN_CHILD = "\n    import os\n    if os.fork(): os._exit(os.wait()[1])" + BUSY
+
+
+@pytest.mark.parametrize(
+    ("source", "with_recorder"),
+    [(BUSY, False), (BUSY, True), (IN_CHILD, False)],
+    ids=["job", "all", "worker"],
+)
+def test_a_suspension_is_blamed_on_nothing(tmp_path, source, with_recorder):
+    with Job(tmp_path, source) as job:
         job.hear()
         *_, main, recorder = family(job.process.pid)
         if with_recorder:
