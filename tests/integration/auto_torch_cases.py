@@ -805,7 +805,7 @@ def case_a_compiled_optimizer_is_one_graph():
 
 
 def case_a_scripted_model():
-    model = torch.jit.script(torch.nn.Linear(2, 1))
+    model = torch.jit._script.script(torch.nn.Linear(2, 1))  # not public from 2.16
     with torch.no_grad():
         for batch in loader(3):
             model(batch["x"])
