@@ -102,6 +102,8 @@ def case_a_break_of_the_users_own():
 
 
 def case_script():
+    script = getattr(torch.jit, "script", None) or torch.jit._script.script  # private in 2.16
+
     def local_helper(x):
         return x - 5
 
@@ -110,7 +112,7 @@ def case_script():
         return local_helper(x)
 
     for function in (scaled, closure, Net()):
-        assert torch.equal(torch.jit.script(function)(X), function(X))
+        assert torch.equal(script(function)(X), function(X))
 
 
 def case_tensor_counter():

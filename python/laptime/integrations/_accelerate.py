@@ -2,8 +2,9 @@
 
 from accelerate import data_loader
 
-from .. import _auto, _core
+from .. import _auto
 from .._integration import Integration
+from ._loaders import watch_loaders
 
 _integration = Integration("Accelerate")
 
@@ -11,7 +12,7 @@ _integration = Integration("Accelerate")
 @_integration.installer
 def install() -> None:
     for loader in (data_loader.DataLoaderShard, data_loader.DataLoaderDispatcher):
-        _integration.set(loader, "__iter__", _core.loader_hook(loader.__iter__, "data"))
+        watch_loaders(_integration, loader)
 
 
 _auto.finish_import(__name__)

@@ -18,6 +18,7 @@ from torch.optim.optimizer import (
 from .. import _auto, _core
 from .._integration import Integration
 from .._torch_version import RELEASE
+from ._loaders import watch_loaders
 from ._optimizers import Updates
 
 __all__ = ["install"]
@@ -138,10 +139,9 @@ def _watch_compiled_code() -> None:
     # The compiler then calls it once, as it traces, and leaves it out of the graph.
     torch.compiler.assume_constant_result(_note_compiled_optimizer)
     _watch_modules(dynamo.eval_frame.OptimizedModule)
-    if RELEASE < (2, 13):
-        # The compiler runs passes on fake tensors, and only later versions say when it is at work.
-        compile_frame = _core.opaque_hook(dynamo.convert_frame._compile, "compile")
-        _integration.set(dynamo.convert_frame, "_compile", compile_frame)
+    # The compiler runs passes of its own, on fake tensors.
+    compile_frame = _core.opaque_hook(dynamo.convert_frame._compile, "compile")
+    _integration.set(dynamo.convert_frame, "_compile", compile_frame)
     if RELEASE < (2, 3):
         _outlast_unhooking(dynamo.eval_frame.TorchPatcher)
 
@@ -150,10 +150,9 @@ def _watch_compiled_code() -> None:
 @_integration.installer
 def install() -> None:
     """Turn it on for the whole process, as laptime.auto() does."""
-    loader = torch.utils.data.DataLoader
     worker = torch.utils.data._utils.worker
     _core.learn_torch(torch.is_grad_enabled, vars(torch.compiler), vars(worker))
-    _integration.set(loader, "__iter__", _core.loader_hook(loader.__iter__, "data"))
+    watch_loaders(_integration, torch.utils.data.DataLoader)
     _watch_modules(torch.nn.Module)
     _watch_optimizers()
     _watch_backward_passes()
