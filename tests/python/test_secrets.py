@@ -106,7 +106,7 @@ def test_the_value_of_a_secret_variable_is_hidden_anywhere(tmp_path):
 
 
 def test_a_child_s_own_variables_are_hidden_in_its_command(tmp_path):
-    line = f"HUB_TOKEN=open$((1+1))sesame; export HUB_TOKEN; '{sys.executable}' job.py $HUB_TOKEN; true"
+    line = f"export HUB_TOKEN=open$((1+1))sesame; '{sys.executable}' job.py $HUB_TOKEN; true"
     write_script(tmp_path, "sum(range(10**7))")
     run(LAPTIME, "run", "-o", "run", "sh", "-c", line, cwd=tmp_path)
     payloads = b"".join(chunk.payload for chunk in chunks_of(tmp_path / "run"))
