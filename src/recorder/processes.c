@@ -141,6 +141,9 @@ void accept_agent(struct recorder *recorder, pid_t pid, const struct message *me
     if (!process && !recorder->options->skips_children) {
         process = watch_process(recorder, pid, message->parent_pid);
     }
+    if (process) {
+        process->sampled.rests_until = 0;
+    }
     struct target *target = process && !process->has_ended ? target_of(recorder, process) : NULL;
     size_t size = sizeof(struct capture_area);
     struct capture_area *area = message->kind == MESSAGE_CAPTURES

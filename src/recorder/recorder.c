@@ -21,7 +21,7 @@ enum {
     GRACE_NS = 300 * NS_PER_MS, /* for helpers of the job that end just after it */
     MANY_PROCESSES = 32,        /* past which the idle ones are drained only every few rounds */
     IDLE_DRAIN_ROUNDS = 4,
-    MEASURE_REST = 80, /* times as long as measuring took, for jobs with very many threads */
+    MEASURE_REST = 100, /* times as long as measuring took, for jobs with very many threads */
 };
 
 static const double BUSY_RING = 0.03;

@@ -165,14 +165,18 @@ void sample_if_due(struct recorder *recorder) {
         1 + (start - sampling->due) / period + (sampling->due / period - sampling->rounds);
     uint64_t counted = MIN_OF(passed, MAX_OF(LONGEST_WEIGHT_NS / period, 2));
     size_t mains = 0;
+    uint64_t now = ticks_reference_ns();
     uint64_t taken_before = sampling->taken;
     for (size_t i = 0; i < recorder->processes.count; i++) {
         struct watched *process = recorder->processes.items[i];
         struct target *target =
-            process->has_ended || is_stopped(process) ? NULL : target_of(recorder, process);
+            process->has_ended || now < process->sampled.rests_until || is_stopped(process)
+                ? NULL
+                : target_of(recorder, process);
         if (target) {
             bool is_main = process->record.info.role == ROLE_MAIN && mains++ < MAINS_ALWAYS_READ;
             target_sample(target, counted * period, is_main);
+            process->sampled.rests_until = target_rests_until(target);
         }
     }
     sampling->skipped += (passed - counted) * (sampling->taken - taken_before);

@@ -30,7 +30,8 @@ struct sampling {
 struct sampled_process {
     struct recorder *recorder;
     struct target *target;
-    uint32_t frame; /* its SYMBOL_PROCESS */
+    uint64_t rests_until; /* a copy, so that a round need not touch the target */
+    uint32_t frame;       /* its SYMBOL_PROCESS */
     bool is_named_as_python;
     ARRAY(uint32_t) sections; /* the frame of each path */
 };

@@ -7,7 +7,6 @@
 enum {
     WAITS_BEFORE_REST = 10,
     RESTING_FROM = 32, /* waiting threads in the whole job */
-    READS_PER_ROUND = 2,
 };
 
 bool thread_is_due(const struct sampler *sampler, struct thread *thread, uint64_t *ns) {
@@ -33,8 +32,9 @@ void thread_plan_rest(struct sampler *sampler, struct thread *thread, uint64_t n
         return;
     }
     uint64_t period = sampler->options.period_ns;
-    /* A reader takes a thread for ended once its sample is three times as old as it is long. */
-    rest->ns = MIN_OF(2 * ns, sampler->waiting_threads / READS_PER_ROUND * period);
+    /* In all, one of them is read in each round. A reader takes a thread for ended once its sample
+     * is three times as old as it is long. */
+    rest->ns = MIN_OF(2 * ns, sampler->waiting_threads * period);
     uint64_t start = rest->end + 2 * period > sampler->now ? rest->end : sampler->now;
     rest->end = start + rest->ns;
     rest->due = start + (uint64_t)((double)rest->ns * erand48(sampler->random));

@@ -69,6 +69,9 @@ bool target_lacks_memory(const struct target *target);
  * if it `keeps_main`. */
 void target_sample(struct target *target, uint64_t ns, bool keeps_main);
 
+/* No thread is due for a sample before this time, on CLOCK_MONOTONIC. */
+uint64_t target_rests_until(const struct target *target);
+
 /* Such as "3.11.7"; NULL unless a supported Python has been found. */
 const char *target_python_version(const struct target *target);
 

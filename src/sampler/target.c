@@ -10,7 +10,7 @@
 enum {
     CHECK_NS = 100 * NS_PER_MS,
     SEARCHES_PER_AGE = 4,                  /* for a Python that may yet be loaded */
-    UPDATE_NS_PER_RESTING_THREAD = 200000, /* so that Python's list is not read for them alone */
+    UPDATE_NS_PER_RESTING_THREAD = 500000, /* so that Python's list is not read for them alone */
     PERF_PATIENCE_NS = 2 * NS_PER_MS,
 };
 
@@ -223,9 +223,6 @@ static void sample_threads(struct target *target, uint64_t ns, bool keeps_main) 
 void target_sample(struct target *target, uint64_t ns, bool keeps_main) {
     struct sampler *sampler = target->sampler;
     sampler->now = ticks_reference_ns();
-    if (sampler->now < target->rests_until) {
-        return;
-    }
     sampler->perf_deadline =
         sampler->now + MIN_OF(PERF_PATIENCE_NS, sampler->options.period_ns / 2);
     if (sampler->now >= target->check_due ||
@@ -250,6 +247,8 @@ void target_sample(struct target *target, uint64_t ns, bool keeps_main) {
     }
     sample_threads(target, ns, keeps_main);
 }
+
+uint64_t target_rests_until(const struct target *target) { return target->rests_until; }
 
 static void do_nothing(void *context) { (void)context; }
 
