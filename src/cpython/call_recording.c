@@ -3,7 +3,6 @@
 #include "cpython/step_watch.h"
 
 #include "base/channel.h"
-#include "base/environment.h"
 
 bool steps_are_watched;
 

@@ -9,6 +9,7 @@
 
 /* Large totals are written less often: events cover the time since, unless some are gone. */
 enum { NS_PER_TOTALS_BYTE = 10000, QUIET_RECORD_NS = 2 * NS_PER_S, QUIET_RECORDS = 32 };
+enum { FORK_SETTLES_NS = 300 * NS_PER_MS };
 #define LONGEST_LOOK_NS (60ULL * NS_PER_S)
 
 void write_state(struct recorder *recorder, struct watched *process, enum chunk_kind kind,
@@ -101,7 +102,9 @@ static void look_at_libraries(struct recorder *recorder, struct watched *process
         return;
     }
     process->libraries_due = now + MIN_OF(now - process->record.joined_at, LONGEST_LOOK_NS);
-    if (!process->arena && !recorder->options->job_was_running &&
+    /* For a moment after a fork, a child still shows its parent's arena. */
+    bool is_settled = now - process->record.joined_at > FORK_SETTLES_NS;
+    if (is_settled && !process->arena && !recorder->options->job_was_running &&
         !recorder->options->only_observes) {
         process->has_totals |= proc_has_library(process->pid, "/memfd:laptime ");
     }
