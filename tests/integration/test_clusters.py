@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import LAPTIME, loops, need_module, report, run, sections
+from support import LAPTIME, loops, need_module, report, run, sections, write_script
 
 JOB = Path(__file__).with_name("ddp_job.py")
 LOOPBACK = {
@@ -61,6 +61,18 @@ def test_torchrun_with_a_rank_that_dies(tmp_path, torchrun):
     (line,) = [line for line in stderr.splitlines() if line.startswith("Rank 1, on ")]
     assert line.endswith("in step 20, in train/data.")
     assert "Rank 1 holds the others up" in stderr
+
+
+def test_a_restart_by_torchrun_is_another_attempt(tmp_path, torchrun):
+    source = """
+        import os, laptime
+        for step in laptime.loop(range(50), "train"):
+            if step == 30 and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+                os._exit(1)
+    """
+    record(tmp_path, *torchrun, "--max-restarts=1", write_script(tmp_path, source))
+    documents = [report(tmp_path / "run", *choice) for choice in ([], ["--attempt", 1])]
+    assert [loops(each)["train"]["steps"] for each in documents] == [50, 30]
 
 
 def test_ray_actors(tmp_path):
