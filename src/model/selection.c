@@ -195,11 +195,14 @@ static bool consider_process(struct loop_search *search, const struct recorded_p
         return false;
     }
     ARRAY_EACH (path, snapshot->paths) {
+        is_outer[path->loop] |= path->kind == PATH_LOOP;
+    }
+    ARRAY_EACH (path, snapshot->paths) {
         /* A rollout is only one half of a round, so the round goes first. */
         const char *name = path_name(snapshot, (size_t)(path - snapshot->paths.items));
         bool is_rollout = path->name_length == strlen(ROLLOUT_NAME) &&
                           memcmp(name, ROLLOUT_NAME, path->name_length) == 0;
-        is_outer[path->loop] |= path->kind == PATH_LOOP && !is_rollout;
+        is_outer[path->loop] &= path->kind != PATH_LOOP || !is_rollout;
     }
     ARRAY_EACH (lane, snapshot->lanes) {
         consider_loops(search, process, lane, is_outer);

@@ -11,7 +11,7 @@ from laptime import _core, _layers
 from support import loops, tick, totals
 from tiny_torch import Model, Optimizer, Slow, loader
 from torch import nn
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import GPT2Config, GPT2LMHeadModel, StoppingCriteriaList
 
 laptime.auto()
 
@@ -89,6 +89,22 @@ def case_beams_are_no_more_tokens():
     for _ in range(3):
         generate(model, num_beams=2)
     check_generation()
+
+
+def case_a_finished_sequence_adds_no_tokens():
+    lengths = torch.tensor([2, 5])
+
+    def stop(input_ids, scores, **_):
+        return input_ids.shape[1] == 20 + lengths
+
+    generate(language_model(), stopping_criteria=StoppingCriteriaList([stop]))
+    decode = loops()["generate/decode"]
+    assert (decode["steps"], decode["items"]) == (5, 7)
+
+
+def case_each_returned_sequence_has_its_tokens():
+    generate(language_model(), do_sample=True, num_return_sequences=3)
+    assert loops()["generate/decode"]["items"] == 2 * 3 * 5
 
 
 def case_generate_inside_a_loaders_steps():

@@ -20,6 +20,8 @@ import gymnasium  # noqa: E402
 import stable_baselines3  # noqa: E402
 import torch  # noqa: E402
 from dm_control import suite  # noqa: E402
+from stable_baselines3.common.callbacks import EvalCallback  # noqa: E402
+from stable_baselines3.common.monitor import Monitor  # noqa: E402
 from tiny_torch import Model, Optimizer, loader  # noqa: E402
 
 STATE = torch.ones(1, 2)
@@ -97,6 +99,94 @@ def case_an_update_after_every_step():
         roll_out(environment, model, 1)
         update(model, optimizer, 1)
     check_rounds(6, 15, 6, at_exit())
+
+
+def evaluate_agent(environment, model, steps):
+    environment.reset()
+    roll_out(environment, model, steps)
+
+
+def steps_and_items():
+    at_exit()
+    return {name: (row["steps"], row["items"]) for name, row in loops().items()}
+
+
+def case_a_function_that_is_named_for_it_evaluates():
+    environment, model, optimizer = parts()
+    evaluate_agent(environment, model, 7)
+    for _ in range(3):
+        roll_out(environment, model, 5)
+        update(model, optimizer, 1)
+        evaluate_agent(environment, model, 7)
+    assert steps_and_items() == {
+        "train": (3, 15),
+        "train/rollout": (15, 15),
+        "train/eval": (28, 28),
+    }
+    assert totals()["train/eval/policy"] == (27, 54)
+
+
+def case_a_second_environment_evaluates():
+    (environment, model, optimizer), other = parts(), Corridor()
+    for index in range(6):
+        roll_out(environment, model, 2)
+        if index % 2:
+            roll_out(other, model, 7)
+        roll_out(environment, model, 3)
+        update(model, optimizer, 1)
+    assert steps_and_items() == {
+        "train": (6, 30),
+        "train/rollout": (30, 30),
+        "train/eval": (21, 21),
+    }
+
+
+def case_several_environments_may_all_train():
+    environment, model, optimizer = parts()
+    for _ in range(3):
+        for each in (environment, Corridor()):
+            roll_out(each, model, 2)
+        update(model, optimizer, 1)
+    check_rounds(3, 12, 3, at_exit())
+
+
+def case_an_environment_that_an_update_follows_is_taken_to_train():
+    _, model, optimizer = parts()
+    for environment in [Corridor() for _ in range(6)]:
+        roll_out(environment, model, 5)
+        update(model, optimizer, 1)
+    found = steps_and_items()
+    assert (found["train/rollout"], found["train/eval"]) == ((25, 25), (5, 5))
+
+
+def case_a_test_that_makes_the_optimizer_is_no_evaluation():
+    environment, model, optimizer = parts()
+    for _ in range(3):
+        roll_out(environment, model, 4)
+        update(model, optimizer, 1)
+    check_rounds(3, 12, 3, at_exit())
+
+
+def case_the_users_steps_count_no_evaluated_items():
+    environment, model, optimizer = parts()
+    for _ in laptime.loop(range(3), "mine"):
+        evaluate_agent(environment, model, 7)
+        roll_out(environment, model, 2)
+        evaluate_agent(environment, model, 7)
+        update(model, optimizer, 1)
+    assert steps_and_items() == {"mine": (3, 6)}
+
+
+def case_stable_baselines_with_an_evaluation():
+    laptime.auto()
+    agent = stable_baselines3.PPO("MlpPolicy", Corridor(), n_steps=8, batch_size=4, n_epochs=2)
+    other = Monitor(gymnasium.wrappers.TimeLimit(Corridor(), 5))
+    agent.learn(24, EvalCallback(other, n_eval_episodes=2, eval_freq=6, verbose=0))
+    assert steps_and_items() == {
+        "train": (3, 24),
+        "train/rollout": (24, 24),
+        "train/eval": (40, 40),
+    }
 
 
 def case_a_loader_feeds_the_updates():

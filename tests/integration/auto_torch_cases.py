@@ -74,6 +74,89 @@ def case_validation_within_an_epoch():
     assert at_exit() == training(6) | evaluation(4)
 
 
+def validate_carelessly(model, batches):
+    for batch in batches:
+        model(**batch)
+
+
+def case_validation_with_neither_eval_nor_no_grad():
+    (model, optimizer), batches = parts(), loader(5)
+    for _ in range(3):
+        for batch in batches:
+            learn(model, optimizer, batch)
+        validate_carelessly(model, loader(3))
+        validate_carelessly(model, loader(1))
+    assert at_exit() == training(15) | evaluation(12)
+
+
+def case_careless_validation_within_an_epoch():
+    model, optimizer = parts()
+    for index, batch in enumerate(loader(6)):
+        learn(model, optimizer, batch)
+        if index % 3 == 0:
+            validate_carelessly(model, loader(2))
+    assert at_exit() == training(6) | evaluation(4)
+
+
+def case_careless_validation_between_steps_with_no_loader():
+    model, optimizer = parts()
+    for _ in range(2):
+        for _ in range(5):
+            learn(model, optimizer)
+        validate_carelessly(model, loader(3))
+    assert at_exit() == training(10, data=0) | evaluation(6)
+
+
+def case_careless_validation_on_the_training_loader():
+    (model, optimizer), batches = parts(), loader(5)
+    for _ in range(2):
+        for batch in batches:
+            learn(model, optimizer, batch)
+        validate_carelessly(model, batches)
+    at_exit()  # only the end of its first step shows what it is
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 12, "eval": 8}
+
+
+def case_careless_inference_with_no_optimizer():
+    validate_carelessly(Model(), loader(4))
+    assert at_exit() == evaluation(4)
+
+
+def check_summed_losses(group):
+    model, optimizer = parts()
+    for _ in range(3):
+        losses = []
+        for batch in loader(7):
+            losses.append(model(**batch)["loss"])
+            if len(losses) == group:
+                sum(losses).backward()
+                optimizer.step()
+                losses = []
+        sum(losses).backward()
+        optimizer.step()
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 21}
+
+
+def case_losses_that_are_summed_over_some_batches_are_training():
+    check_summed_losses(3)
+
+
+def case_losses_that_are_summed_over_an_epoch_are_training():
+    check_summed_losses(99)
+
+
+def case_a_first_batch_that_is_skipped_is_training():
+    (model, optimizer), batches = parts(), loader(8)
+    for epoch in range(2):
+        for index, batch in enumerate(batches):
+            loss = model(**batch)["loss"]
+            if (epoch, index) != (1, 0):
+                loss.backward()
+                optimizer.step()
+    assert at_exit() == training(16, backward=15, optimizer=15)
+
+
 def case_accumulation():
     model, optimizer = parts()
     for index, batch in enumerate(loader(6)):

@@ -34,7 +34,7 @@ def _describe(name: str) -> tuple[str, str, int]:
     if _INFERS.search(name):
         return name, "eval", _core.WORK_INFERS
     if _LEARNS.search(name):
-        _core.found_optimizer()
+        _core.found_new_optimizer()
         return name, "train", _core.WORK_LEARNS
     if re.search("step|grad|loss", name) and "optax" in sys.modules:
         return name, "train", 0

@@ -74,7 +74,7 @@ def _watch_optimizers() -> None:
     @functools.wraps(construct)
     def hooked_init(*args: Any, **kwargs: Any) -> None:
         if not _is_compiling():
-            _core.found_optimizer()
+            _core.found_new_optimizer()
             _updates.note_created(args[0] if args else kwargs["self"])
         construct(*args, **kwargs)
 

@@ -9,7 +9,7 @@
 void environment_begin(struct environment_call *call) {
     struct thread *thread = finder_enter();
     if (thread) {
-        rounds_enter_rollout(thread, call->takes_step);
+        rounds_enter_environment(thread, call);
         call->is_timed = found_begin(call->name, call->takes_step ? WORK_ACTS : WORK_NONE);
         thread->finder->is_in_environment = true;
     }
@@ -24,7 +24,11 @@ void environment_end(const struct environment_call *call, uint64_t items) {
     bool has_stepped = call->takes_step && items > 0;
     finder->is_in_environment = false;
     if (has_stepped) {
-        struct items steps = {finder->rollout, items, .are_for_training = true, .are_exact = true};
+        /* An evaluation's items count only in a step that has no others. */
+        bool evaluates =
+            finder->rounds.are_on ? finder->rounds.is_evaluating : call->is_in_evaluator;
+        struct items steps = {finder->rollout, items, .are_for_training = !evaluates,
+                              .are_exact = true};
         struct step *step = thread->stack->top->step;
         /* In a loop that trains on batches, the environment only evaluates. */
         bool is_fed = step && step->items.are_from_loader && step->items.source;

@@ -10,6 +10,8 @@
 
 struct environment_call {
     const lap_name *name;
+    const void *environment; /* never dereferenced */
+    bool is_in_evaluator;    /* a caller's name says that it evaluates the agent */
     bool takes_step; /* false for a reset, and in a worker that steps for another process's loop */
     bool is_timed;   /* set by environment_begin */
 };

@@ -5,6 +5,7 @@
 #include "job/autoloop/hooks.h"
 #include "job/autoloop/journal.h"
 #include "job/autoloop/rounds.h"
+#include "job/autoloop/validation.h"
 #include "job/probe/frames.h"
 
 /* An iter() that came longer than this before the first request is not part of the first step. */
@@ -92,6 +93,9 @@ void feed_ask(const struct feed *feed) {
         return;
     }
     evaluation_end(thread);
+    if (validation_note_ask(thread->finder, feed, step_of(thread, feed))) {
+        found_step_end(thread, step_of(thread, feed), ticks_now());
+    }
     bool may_step = may_find_steps(feed->is_framework);
     if (may_step && !journal_is_for(&thread->finder->journal, FOR_FEED)) {
         rounds_guess(thread, NULL);

@@ -26,6 +26,7 @@ struct feed {
     bool guesses_eval;    /* the fallback if its first step does not show which it is */
     const lap_name *name; /* if NULL, the first step decides between train and eval */
     int64_t start;        /* or NO_STEP */
+    const void *loader;   /* never dereferenced; NULL for a framework */
 };
 
 /* One call of an outermost module. */
@@ -78,6 +79,15 @@ struct evaluation {
     struct held_pass held[HELD_PASSES];
 };
 
+struct validation {
+    const void *trained;   /* the latest loader whose batch had a backward pass */
+    const void *evaluated; /* the latest whose first batch had a training pass, but no backward */
+    uint64_t feed;         /* the latest pass of such a loader, which is the loop `eval` */
+    uint64_t batches;      /* of the loop `train` */
+    uint64_t skipped;      /* those of them with no backward pass */
+    bool was_wrong;        /* such a pass had a backward pass after all, so no more are trusted */
+};
+
 enum { HELD_COLLECTIONS = 2048 };
 
 struct held_collections {
@@ -117,6 +127,8 @@ struct journal {
     uint64_t second_feed;       /* another feed that asked meanwhile */
     bool is_fresh;              /* it began at iter(), not in the middle of a pass */
     bool has_work;
+    bool may_validate; /* see validation.h */
+    bool has_training_pass;
     uint32_t asks;
     uint32_t confirmed;
     size_t depth;
@@ -134,6 +146,12 @@ struct rounds {
     uint64_t updates;
     uint64_t usual_steps;
     uint64_t usual_updates;
+
+    bool is_evaluating;
+    bool has_evaluated;        /* in this round */
+    bool misjudged_evaluation; /* an update followed only an evaluation, so no more are found */
+    const void *environment;   /* the latest that a rollout stepped */
+    bool has_several;          /* the first round stepped several environments */
 };
 
 enum { COUNTED_FUNCTIONS = 16 };
@@ -165,6 +183,7 @@ struct finder {
     /* All that follows is cleared when the thread exits. */
     struct journal journal;
     struct evaluation evaluation;
+    struct validation validation;
     struct rounds rounds;
     struct launches launches;
     bool is_in_environment;
@@ -228,7 +247,8 @@ static inline bool is_outside_found_frames(const struct thread *thread) {
 }
 
 static inline bool is_rollout_step(const struct thread *thread, const struct step *step) {
-    return step && frame_of(step)->name == thread->finder->rollout;
+    return step &&
+           (frame_of(step)->name == thread->finder->rollout || step->found.source == FOUND_ROLLOUT);
 }
 
 static inline bool evaluation_is_pending(const struct evaluation *evaluation) {

@@ -9,6 +9,7 @@
 #include "job/autoloop/journal.h"
 #include "job/autoloop/last_step.h"
 #include "job/autoloop/rounds.h"
+#include "job/autoloop/validation.h"
 #include "job/probe/frames.h"
 #include "job/probe/thread.h"
 
@@ -28,6 +29,8 @@ static void note_in_journal(struct thread *thread, enum work work) {
         if (journal_is_full(journal)) {
             rounds_guess(thread, NULL);
         }
+    } else if (work == WORK_TRAINS && journal->may_validate && !journal_is_full(journal)) {
+        journal->has_work = journal->has_training_pass = true;
     } else if (work >= WORK_TRAINS || (work != WORK_NONE && journal->asks == 0)) {
         journal_replay_as(thread, thread->finder->train, false);
     } else if (work == WORK_SIMULATES || work == WORK_ACTS || journal_is_full(journal)) {
@@ -40,8 +43,10 @@ static void note_in_journal(struct thread *thread, enum work work) {
 static void note_in_step(struct thread *thread, enum work work) {
     struct step *step = found_step(thread);
     /* Training has resumed, so the evaluation is over even though its iterator is still alive. */
-    if (step && work >= WORK_TRAINS && step->found.source == FOUND_LOADER &&
-        frame_of(step)->name == thread->finder->eval && step_is_on_top(step)) {
+    bool keeps_gradients = step && step->found.feed == thread->finder->validation.feed;
+    if (step && work >= (keeps_gradients ? WORK_LEARNS : WORK_TRAINS) &&
+        step->found.source == FOUND_LOADER && frame_of(step)->name == thread->finder->eval &&
+        step_is_on_top(step)) {
         found_step_end(thread, step, ticks_now());
     }
     boundary_note_work(thread, work);
@@ -75,6 +80,7 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     work = finder->is_in_environment ? WORK_NONE : work;
     if (work >= WORK_LEARNS) {
         finder->has_learned = true;
+        validation_note_learning(finder, found_step(thread));
         rounds_enter_update(thread);
     }
     if (finder->journal.stack) {

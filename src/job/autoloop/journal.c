@@ -5,12 +5,16 @@
 #include "job/autoloop/found_steps.h"
 #include "job/autoloop/held_collections.h"
 #include "job/autoloop/last_step.h"
+#include "job/autoloop/validation.h"
 #include "job/probe/frames.h"
 
 static const lap_name *guess_of(const struct finder *finder) {
     const struct journal *journal = &finder->journal;
     if (journal->feed.name) {
         return journal->feed.name;
+    }
+    if (journal->has_training_pass) {
+        return journal->feed.loader == finder->validation.evaluated ? finder->eval : finder->train;
     }
     return journal->has_work || journal->feed.guesses_eval ? finder->eval : finder->train;
 }
@@ -81,6 +85,7 @@ bool journal_is_full(const struct journal *journal) {
 void journal_ask(struct thread *thread, const struct feed *feed) {
     struct journal *journal = &thread->finder->journal;
     journal->feed = *feed;
+    journal->may_validate = validation_is_possible(thread, feed);
     journal->asks++;
     journal->entries[journal->count++] = (struct journal_entry){ENTRY_ASK, .at = ticks_now()};
     publish_guess(thread);
@@ -250,9 +255,16 @@ void journal_replay_as(struct thread *thread, const lap_name *name, bool asks_ar
     finder->feed_has_trained |= name == finder->train;
     finder->steps_without_feed = name == finder->train ? 0 : finder->steps_without_feed;
     finder->watched_loop = NULL;
-    struct found_step found = {feed->is_framework ? FOUND_FRAMEWORK : FOUND_LOADER, feed->id,
-                               journal->second_feed, .is_confirmed = journal->confirmed > 0,
+    struct found_step found = {feed->is_framework ? FOUND_FRAMEWORK : FOUND_LOADER,
+                               feed->id,
+                               journal->second_feed,
+                               .is_confirmed = journal->confirmed > 0,
+                               .is_first = true,
+                               .has_work = journal->has_training_pass,
                                .is_open_ended = !feed->is_framework};
+    if (journal->has_training_pass && name == finder->eval) {
+        finder->validation.feed = feed->id;
+    }
     struct step *step =
         found_step_open(thread, name, is_grouped ? finder->group_start : feed->start, found, start);
     replay(thread, 0, asks_are_steps && !is_grouped ? step : NULL);

@@ -90,12 +90,13 @@ static void name_the_policy(struct finder *finder) {
     }
 }
 
-void rounds_enter_rollout(struct thread *thread, bool takes_step) {
+static const lap_name *acting_loop(const struct finder *finder) {
+    return finder->rounds.is_evaluating ? finder->eval : finder->rollout;
+}
+
+static void enter_rollout(struct thread *thread) {
     struct finder *finder = thread->finder;
     struct rounds *rounds = &finder->rounds;
-    if (!rounds->are_on && takes_step) {
-        begin_rounds(thread);
-    }
     if (!is_between_sections(thread)) {
         return;
     }
@@ -107,17 +108,39 @@ void rounds_enter_rollout(struct thread *thread, bool takes_step) {
         start = has_entries ? finder->journal.entries[0].at : ticks_now();
         found_step_end(thread, round_of(thread), start);
         open_round(thread, start);
-        *rounds = (struct rounds){
-            .are_on = true, .usual_steps = rounds->steps, .usual_updates = rounds->updates};
+        rounds->usual_steps = rounds->steps;
+        rounds->usual_updates = rounds->updates;
+        rounds->steps = rounds->updates = 0;
+        rounds->is_updating = rounds->has_evaluated = false;
+    } else if (thread->stack->top->name != acting_loop(finder)) {
+        end_phase(thread, start);
     }
     if (depth_of(thread->stack) == ROUND_DEPTH) {
-        found_step_open(thread, finder->rollout, NO_STEP,
+        found_step_open(thread, acting_loop(finder), NO_STEP,
                         (struct found_step){.source = FOUND_ROLLOUT}, start);
     }
     if (is_holding(thread)) {
         name_the_policy(finder);
         journal_replay_sections(thread);
     }
+}
+
+void rounds_enter_environment(struct thread *thread, const struct environment_call *call) {
+    struct rounds *rounds = &thread->finder->rounds;
+    if (!rounds->are_on && call->takes_step) {
+        begin_rounds(thread);
+    }
+    /* An agent that has learnt from one environment alone uses a second one to be evaluated. */
+    bool is_other = rounds->environment && call->environment != rounds->environment;
+    bool has_learnt = rounds->is_updating || rounds->usual_steps > 0;
+    rounds->is_evaluating =
+        rounds->are_on && !rounds->misjudged_evaluation &&
+        (call->is_in_evaluator || (is_other && has_learnt && !rounds->has_several));
+    if (!rounds->is_evaluating && call->takes_step) {
+        rounds->has_several |= is_other;
+        rounds->environment = call->environment;
+    }
+    enter_rollout(thread);
 }
 
 void rounds_enter_update(struct thread *thread) {
@@ -129,6 +152,8 @@ void rounds_enter_update(struct thread *thread) {
         uint64_t start = settled_until(thread);
         end_phase(thread, start);
         round_of(thread)->found.is_confirmed = rounds->is_updating = true;
+        rounds->misjudged_evaluation |= rounds->has_evaluated && rounds->steps == 0;
+        rounds->is_evaluating = false;
         frame_push(thread, thread->finder->update, PATH_SECTION, BY_FOUND, start);
     }
     if (is_holding(thread)) {
@@ -138,12 +163,15 @@ void rounds_enter_update(struct thread *thread) {
 
 /* Guesses that this round is as long as the one before. */
 static bool expects_update(const struct rounds *rounds) {
+    if (rounds->is_evaluating) {
+        return false;
+    }
     return rounds->is_updating ? rounds->updates < rounds->usual_updates || !rounds->usual_updates
                                : rounds->steps == rounds->usual_steps && rounds->steps > 0;
 }
 
 static struct path *rollout_path(const struct thread *thread) {
-    return path_child(round_of(thread)->node->path, thread->finder->rollout, PATH_LOOP);
+    return path_child(round_of(thread)->node->path, acting_loop(thread->finder), PATH_LOOP);
 }
 
 void rounds_guess(struct thread *thread, const lap_name *section) {
@@ -158,7 +186,7 @@ void rounds_guess(struct thread *thread, const lap_name *section) {
     if (expects_update(rounds) || (rounds->is_updating && !may_begin_round)) {
         rounds_enter_update(thread);
     } else {
-        rounds_enter_rollout(thread, false);
+        enter_rollout(thread);
     }
 }
 
@@ -167,8 +195,10 @@ void rounds_count_step(struct thread *thread, struct items items) {
     if (step && step->found.source == FOUND_ROLLOUT) {
         step->found.is_confirmed = true;
     }
-    if (thread->finder->rounds.are_on) {
-        thread->finder->rounds.steps++;
+    struct rounds *rounds = &thread->finder->rounds;
+    rounds->has_evaluated |= rounds->is_evaluating;
+    if (rounds->are_on && !rounds->is_evaluating) {
+        rounds->steps++;
         step_add_items(step != round_of(thread) ? round_of(thread) : NULL, items);
     }
 }

@@ -1,5 +1,5 @@
 /* The rounds of reinforcement learning. Each is a step of the loop `train`, and holds the loop
- * `rollout` and then the section `update`.
+ * `rollout` and then the section `update`. An evaluation's steps are the loop `eval` in it.
  *
  * A forward pass may be the policy's or the update's, and only the next environment step or
  * backward pass tells which. So whatever comes between those waits in the journal.
@@ -8,11 +8,11 @@
  */
 #pragma once
 
-#include "job/autoloop/finder.h"
+#include "job/autoloop/environments.h"
 
 /* Call before an environment steps or resets. Only a step can begin the first round. The other
  * functions do nothing until one has. */
-void rounds_enter_rollout(struct thread *thread, bool takes_step);
+void rounds_enter_environment(struct thread *thread, const struct environment_call *call);
 
 /* Call before a backward pass or an optimizer's step. */
 void rounds_enter_update(struct thread *thread);

@@ -29,6 +29,7 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     self->wait = ((Hook *)hook)->name;
     self->feed = (struct feed){.guesses_eval = looks_like_evaluation(), .start = NO_STEP};
     if (PyVectorcall_NARGS(count) > 0) {
+        self->feed.loader = args[0];
         self->counter = batch_counter_for(args[0]);
         self->options = probe.facts_are_wanted() ? own_attributes(args[0]) : NULL;
     }

@@ -144,6 +144,11 @@ static PyObject *note_optimizer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     Py_RETURN_NONE;
 }
 
+static PyObject *note_new_optimizer(PyObject *module, PyObject *nothing) {
+    note_callers_train();
+    return note_optimizer(module, nothing);
+}
+
 static PyObject *end_steps(PyObject *Py_UNUSED(module), PyObject *at_exit) {
     follow_task();
     probe.found_end_steps(at_exit == Py_True ? AT_EXIT : AT_EPOCH_END);
@@ -212,18 +217,20 @@ static PyObject *finish_step(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
 }
 
 bool add_found_api(PyObject *module) {
-    static PyMethodDef functions[] = {{"found_begin", begin, METH_VARARGS, NULL},
-                                      {"found_end", end, METH_VARARGS, NULL},
-                                      {"found_update", note_update, METH_NOARGS, NULL},
-                                      {"found_optimizer", note_optimizer, METH_NOARGS, NULL},
-                                      {"end_found_steps", end_steps, METH_O, NULL},
-                                      {"end_recorded_steps", end_recorded_steps, METH_NOARGS, NULL},
-                                      {"found_items", count_items, METH_O, NULL},
-                                      {"begin_batch", begin_batch, METH_O, NULL},
-                                      {"end_batch", end_batch, METH_VARARGS, NULL},
-                                      {"group_batches", group_batches, METH_VARARGS, NULL},
-                                      {"finish_step", finish_step, METH_NOARGS, NULL},
-                                      {0}};
+    static PyMethodDef functions[] = {
+        {"found_begin", begin, METH_VARARGS, NULL},
+        {"found_end", end, METH_VARARGS, NULL},
+        {"found_update", note_update, METH_NOARGS, NULL},
+        {"found_optimizer", note_optimizer, METH_NOARGS, NULL},
+        {"found_new_optimizer", note_new_optimizer, METH_NOARGS, NULL},
+        {"end_found_steps", end_steps, METH_O, NULL},
+        {"end_recorded_steps", end_recorded_steps, METH_NOARGS, NULL},
+        {"found_items", count_items, METH_O, NULL},
+        {"begin_batch", begin_batch, METH_O, NULL},
+        {"end_batch", end_batch, METH_VARARGS, NULL},
+        {"group_batches", group_batches, METH_VARARGS, NULL},
+        {"finish_step", finish_step, METH_NOARGS, NULL},
+        {0}};
     return PyModule_AddType(module, &feed_type) == 0 &&
            PyModule_AddFunctions(module, functions) == 0 &&
            PyModule_AddIntMacro(module, WORK_SIMULATES) == 0 &&

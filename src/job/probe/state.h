@@ -115,6 +115,7 @@ struct found_step {
     /* An unconfirmed step is discarded when it ends. It is confirmed by its batch arriving, or by
      * reaching its update or simulator step. */
     bool is_confirmed;
+    bool is_first; /* of its feed */
     bool has_work;
     bool has_backward;
     bool is_finished;

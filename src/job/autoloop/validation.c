@@ -1,0 +1,51 @@
+#include "job/autoloop/validation.h"
+
+/* A job that skips the backward pass of more batches than one in this many sums their losses. */
+enum { BATCHES_PER_SKIP = 4 };
+
+static bool expects_backward(const struct finder *finder) {
+    const struct validation *validation = &finder->validation;
+    return !validation->was_wrong && !finder->groups_batches &&
+           (finder->has_learned || !LOAD(job_has_optimizer)) &&
+           validation->skipped * BATCHES_PER_SKIP <= validation->batches;
+}
+
+bool validation_is_possible(const struct thread *thread, const struct feed *feed) {
+    const struct finder *finder = thread->finder;
+    const struct step *outer = found_step(thread);
+    bool feeds_open_step = outer && outer->found.source == FOUND_LOADER &&
+                           frame_of(outer)->name == finder->train && !outer->found.has_backward;
+    return !feed->is_framework && feed->loader != finder->validation.trained && !feeds_open_step &&
+           !finder->evaluation.awaits_backward && expects_backward(finder);
+}
+
+bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step) {
+    struct validation *validation = &finder->validation;
+    const struct journal *journal = &finder->journal;
+    bool is_held = journal->stack && journal->feed.id == feed->id && journal->has_training_pass;
+    bool is_training = step && step->found.source == FOUND_LOADER && step->found.has_work &&
+                       frame_of(step)->name == finder->train;
+    bool is_mistaken = is_training && step->found.is_first && !step->found.has_backward &&
+                       step_is_on_top(step) && !journal->stack && expects_backward(finder);
+    if (is_held || is_mistaken) {
+        validation->evaluated = feed->loader;
+        validation->trained = validation->trained == feed->loader ? NULL : validation->trained;
+    } else if (is_training) {
+        validation->batches++;
+        validation->skipped += !step->found.has_backward;
+        validation->trained = step->found.has_backward ? feed->loader : validation->trained;
+    }
+    if (is_held || is_mistaken || validation->feed == feed->id) {
+        finder->evaluation.awaits_backward = false;
+    }
+    return is_mistaken;
+}
+
+void validation_note_learning(struct finder *finder, const struct step *step) {
+    struct validation *validation = &finder->validation;
+    if (finder->journal.stack && finder->journal.feed.loader == validation->evaluated) {
+        validation->evaluated = NULL;
+    }
+    validation->was_wrong |=
+        !finder->journal.stack && step && step->found.feed && step->found.feed == validation->feed;
+}

@@ -1,0 +1,22 @@
+/* A loader's validation loop that uses neither eval() nor no_grad().
+ *
+ * Its forward passes look just like those of training. But where a job's batches are each followed
+ * by a backward pass, a loader whose first batch has none only evaluates. So the first step of any
+ * loader but the one that last trained stays in the journal until it shows which it is.
+ *
+ * Ownership: part of a thread's finder. A loader's address is never dereferenced.
+ * Threading: that thread only. Failure: none.
+ */
+#pragma once
+
+#include "job/autoloop/finder.h"
+
+/* Returns true if a training pass in the feed's first step would not prove that it trains. */
+bool validation_is_possible(const struct thread *thread, const struct feed *feed);
+
+/* Call when the feed is asked for a batch. `step` is its open step, or NULL. Returns true if that
+ * was its first, was taken for training, and had no backward pass. */
+bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step);
+
+/* Call before a backward pass or an update. `step` is the open found step, or NULL. */
+void validation_note_learning(struct finder *finder, const struct step *step);
