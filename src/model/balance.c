@@ -95,6 +95,10 @@ struct replay {
     struct spread *spreads;
     struct call_list *least_calls; /* for each slot */
     struct call_list calls;        /* of the step that is being read */
+    struct phase_list *all_phases; /* for each slot; NULL if the loop has no sends or receives */
+    struct phase_list phases;      /* of the step that is being read */
+    double first_call_at;
+    double last_call_ended_at;
     int64_t calls_step;
     uint32_t *ranks; /* how many have each slot's step */
     uint32_t ranks_replayed;
@@ -108,15 +112,32 @@ static size_t slot_of(const struct replay *replay, int64_t step) {
     return offset % (uint64_t)replay->stride == 0 && slot < replay->slots ? slot : SIZE_MAX;
 }
 
-static void add_call(void *context, int64_t step, uint32_t column, double seconds) {
+static void add_phase(struct replay *replay, double start, double end) {
+    struct phase_list *own = &replay->phases;
+    bool is_first = own->phases.count == 0;
+    float seconds = is_first ? 0 : (float)fmax(start - replay->last_call_ended_at, 0);
+    own->is_unmatched |= own->phases.count == MAX_MATCHED_CALLS ||
+                         !ARRAY_APPEND(own->phases, (struct phase){.sum = seconds});
+    replay->first_call_at = is_first ? start : replay->first_call_at;
+    replay->last_call_ended_at = end;
+}
+
+static void add_call(void *context, int64_t step, uint32_t column, uint64_t end, double seconds) {
     struct replay *replay = context;
     struct call_list *own = &replay->calls;
-    if (replay->uses[column] != COLLECTIVE) {
+    if (replay->uses[column] == WORKS) {
         return;
     }
     if (step != replay->calls_step) {
         replay->calls_step = step;
         own->calls.count = own->is_unmatched = 0;
+        replay->phases.phases.count = replay->phases.is_unmatched = 0;
+    }
+    if (replay->all_phases) {
+        add_phase(replay, seconds_of((double)end) - seconds, seconds_of((double)end));
+    }
+    if (replay->uses[column] != COLLECTIVE) {
+        return;
     }
     if (own->calls.count < MAX_MATCHED_CALLS) {
         own->is_unmatched |=
@@ -147,6 +168,15 @@ static void add_step(void *context, struct step_row *step) {
     bool is_first = replay->ranks[slot]++ == 0;
     match_calls(&replay->least_calls[slot], has_calls ? &replay->calls : &(struct call_list){0},
                 is_first);
+    if (replay->all_phases) {
+        /* What follows a step's last call runs on into the next step's first. */
+        if (has_calls && replay->phases.phases.count > 0) {
+            double between_calls_s = replay->last_call_ended_at - replay->first_call_at;
+            replay->phases.phases.items[0].sum = (float)fmax(step->seconds - between_calls_s, 0);
+        }
+        match_phases(&replay->all_phases[slot],
+                     has_calls ? &replay->phases : &(struct phase_list){0}, is_first);
+    }
     for (size_t column = 0; column < replay->width; column++) {
         extra[POINT_TO_POINT] += replay->uses[column] == PART_OF_POINT_TO_POINT ? own[column] : 0;
         float seconds = (float)own[column];
@@ -224,6 +254,27 @@ static double sum_steps(const struct replay *replay, struct column_sum *sums) {
     return steps;
 }
 
+/* The waiting that uneven work between one call and the next explains. */
+static double sum_uneven_phases(const struct replay *replay) {
+    double seconds = 0;
+    for (size_t slot = 0; replay->all_phases && slot < replay->slots; slot++) {
+        seconds += replay->ranks[slot] == replay->ranks_replayed
+                       ? uneven_seconds(&replay->all_phases[slot], replay->ranks_replayed)
+                       : 0;
+    }
+    return seconds;
+}
+
+static uint32_t longest_call(const struct replay *replay, const struct column_sum *sums) {
+    const struct columns *columns = &replay->table->columns;
+    size_t longest = 0;
+    for (size_t column = 1; column < columns->sections; column++) {
+        bool is_longer = longest == 0 || sums[column].mean_s > sums[longest].mean_s;
+        longest = replay->uses[column] != WORKS && is_longer ? column : longest;
+    }
+    return columns->list.items[longest].node;
+}
+
 static void judge_steps(const struct replay *replay, uint32_t loop, struct balance *balance,
                         double calls_s) {
     const struct profile *profile = replay->profile;
@@ -251,13 +302,19 @@ static void judge_steps(const struct replay *replay, uint32_t loop, struct balan
     }
     balance->is_replayed = called_s > 0;
     if (balance->is_replayed) {
-        balance->wait_s = calls_s * waited_s / called_s;
-        balance->transfer_s = calls_s - balance->wait_s;
-        balance->has_other_waits = most_waited_s < MOST_WAITS * waited_s;
         /* Ranks that are late in turn have even totals. Their waits in collectives show it, less
          * what may come of a pipeline of sends, in which each has to wait for the one before. */
         size_t sends = columns->sections + POINT_TO_POINT;
         double in_turn_s = waited_s - sums[sends].above_least_s - sums[sends].mean_s;
+        double phases_s = fmin(sum_uneven_phases(replay), called_s);
+        if (phases_s > fmax(in_turn_s, IN_TURN * uneven_s)) {
+            in_turn_s = phases_s;
+            balance->waiting = phases_s > waited_s ? longest_call(replay, sums) : balance->waiting;
+            waited_s = fmax(waited_s, phases_s);
+        }
+        balance->wait_s = calls_s * waited_s / called_s;
+        balance->transfer_s = calls_s - balance->wait_s;
+        balance->has_other_waits = most_waited_s < MOST_WAITS * waited_s;
         balance->is_in_turn = in_turn_s > IN_TURN * uneven_s && balance->waiting;
         if (balance->is_in_turn) {
             uneven_s = in_turn_s;
@@ -317,14 +374,18 @@ static bool replay_loop(struct profile *profile, struct recording *recording,
     replay.least_calls = calloc(replay.slots, sizeof *replay.least_calls);
     replay.calls_step = NO_STEP;
     replay.ranks = calloc(replay.slots, sizeof *replay.ranks);
+    bool has_sends = false;
     for (size_t column = 0; column < columns->sections; column++) {
         const struct profile_node *own = &profile->nodes.items[columns->list.items[column].node];
         replay.uses[column] = !is_communication(own)   ? WORKS
                               : is_point_to_point(own) ? PART_OF_POINT_TO_POINT
                                                        : COLLECTIVE;
+        has_sends |= replay.uses[column] == PART_OF_POINT_TO_POINT;
     }
+    replay.all_phases = has_sends ? calloc(replay.slots, sizeof *replay.all_phases) : NULL;
     replay.uses[columns->sections + POINT_TO_POINT] = COLLECTIVE;
-    bool has_memory = replay.spreads && replay.ranks && replay.least_calls;
+    bool has_memory =
+        replay.spreads && replay.ranks && replay.least_calls && (replay.all_phases || !has_sends);
     if (has_memory) {
         double mean_s = 0;
         for (size_t i = 0; i < profile->ranks; i++) {
@@ -340,6 +401,11 @@ static bool replay_loop(struct profile *profile, struct recording *recording,
     for (size_t slot = 0; replay.least_calls && slot < replay.slots; slot++) {
         free(replay.least_calls[slot].calls.items);
     }
+    for (size_t slot = 0; replay.all_phases && slot < replay.slots; slot++) {
+        free(replay.all_phases[slot].phases.items);
+    }
+    free(replay.all_phases);
+    free(replay.phases.phases.items);
     free(replay.least_calls);
     free(replay.calls.calls.items);
     free(replay.spreads);

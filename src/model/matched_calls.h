@@ -1,7 +1,7 @@
 /* Matches one step's collectives across the ranks, by their order. Ranks may wait for each other in
  * turn within a step, which the step's totals would hide.
  *
- * Ownership: all zero is an empty list; free `calls.items`. Threading: the caller must lock.
+ * Ownership: all zero is an empty list; free its array's `items`. Threading: the caller must lock.
  * Failure: a list that cannot grow is marked as unmatched.
  */
 #pragma once
@@ -24,3 +24,19 @@ void match_calls(struct call_list *least, const struct call_list *own, bool is_f
 
 /* Returns the time of the calls in that column. */
 float seconds_in_calls(const struct call_list *list, uint32_t column);
+
+/* The work that comes before each of a step's calls, whatever their kind. It serves for sends and
+ * receives, whose times cannot be matched: one rank may send where another receives. */
+struct phase_list {
+    ARRAY(struct phase {
+        float most;
+        float sum;
+    }) phases;
+    bool is_unmatched;
+};
+
+/* Adds one rank's phases to `all`, which is unmatched once a rank has another number of them. */
+void match_phases(struct phase_list *all, const struct phase_list *own, bool is_first);
+
+/* Returns how far the slowest rank is above the mean, summed over the phases; 0 if unmatched. */
+double uneven_seconds(const struct phase_list *all, uint32_t ranks);

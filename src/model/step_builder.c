@@ -209,7 +209,7 @@ static void add_events(struct builder *builder, const struct lane_reading *lane,
             step->ends[route.column] = event->end;
             if (UNLIKELY(builder->request.visit_call) && route.kind == ROUTE_PART) {
                 builder->request.visit_call(builder->request.context, number, route.column,
-                                            seconds_of((double)(int64_t)event->value));
+                                            event->end, seconds_of((double)(int64_t)event->value));
             }
         } else if (event->kind == EVENT_COUNTER) {
             combine_into(&step->cells[route.column], COMBINE_SUM, event_counter_value(event));

@@ -22,7 +22,7 @@ struct step_request {
     void (*visit)(void *context, struct step_row *row);
     void *context;
     /* Optional. It gets each call of a section that has a column, before the row of its step. */
-    void (*visit_call)(void *context, int64_t step, uint32_t column, double seconds);
+    void (*visit_call)(void *context, int64_t step, uint32_t column, uint64_t end, double seconds);
 };
 
 /* Reads only the steps in the range, or all with NULL. Give a range only with no columns. */

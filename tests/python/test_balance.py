@@ -75,12 +75,13 @@ def test_a_rank_that_is_slow_in_the_section_where_the_others_wait(tmp_path):
     assert only_finding(report(tmp_path)) == ("straggler", 1, "exchange", 1.2)
 
 
-@pytest.mark.parametrize("second", ["[MPI_Allreduce]", "[MPI_Barrier]"])
-def test_ranks_that_are_late_in_turn_within_a_step(tmp_path, second):
+@pytest.mark.parametrize("first", ["[MPI_Allreduce]", "[MPI_Sendrecv]"])
+@pytest.mark.parametrize("second", ["[MPI_Allreduce]", "[MPI_Barrier]", "[MPI_Sendrecv]"])
+def test_ranks_that_are_late_in_turn_within_a_step(tmp_path, first, second):
     for rank in range(2):
         each = Run(rank, 0, rank)
         for _ in each.steps(STEPS):
-            for late, call in enumerate(("[MPI_Allreduce]", second)):
+            for late, call in enumerate((first, second)):
                 each.spend(2 + 10 * (rank == late), "push")
                 each.timed(call, 1 + 10 * (rank != late), "spin")
         each.save(tmp_path)
@@ -88,6 +89,19 @@ def test_ranks_that_are_late_in_turn_within_a_step(tmp_path, second):
     assert only_finding(document) == ("imbalance", None, "train", 2.0)
     efficiency = loops(document)["train"]["efficiency"]
     assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx((2, 0.4), rel=1e-4)
+
+
+def test_ranks_that_send_to_each_other_in_turn(tmp_path):
+    for rank in range(2):
+        each = Run(rank, 0, rank)
+        for _ in each.steps(STEPS):
+            for sender in range(2):
+                each.spend(2 + 10 * (rank == sender), "push")
+                each.timed(*(("[MPI_Send]", 1) if rank == sender else ("[MPI_Recv]", 11)), "spin")
+        each.save(tmp_path)
+    document = report(tmp_path)
+    assert only_finding(document) == ("imbalance", None, "train", 2.0)
+    assert "The others wait in train/[MPI_Recv]" in document["findings"][0]["text"]
 
 
 def test_a_pipeline_with_even_work_is_no_imbalance(tmp_path):
