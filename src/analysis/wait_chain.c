@@ -28,16 +28,28 @@ static bool is_there(const struct search *search, const struct thread_wait *wait
     return wait->thread->last_seen >= search->stall->end - search->stall->window_s / 2;
 }
 
+/* NCCL's and the driver's threads spin while a GPU is stuck, and no other can end the wait. */
+static bool awaits_gpu(const struct search *search, const struct stalled_process *process) {
+    bool awaits = false;
+    EACH_WAIT(wait, search) {
+        awaits |= wait->process == process && takes_steps(wait) && wait->kind == WAIT_GPU;
+    }
+    return awaits;
+}
+
 static bool something_works(const struct search *search, const struct folding *folding) {
     const struct stall *stall = search->stall;
     bool works = false;
     ARRAY_EACH (process, stall->processes) {
-        works |= !process->is_launcher && (process->unsampled_cpu_s >= MIN_WORK * stall->window_s ||
-                                           process->io_bytes >= MIN_BYTES_PER_S * stall->window_s);
+        bool computes =
+            process->unsampled_cpu_s >= MIN_WORK * stall->window_s && !awaits_gpu(search, process);
+        works |= !process->is_launcher &&
+                 (computes || process->io_bytes >= MIN_BYTES_PER_S * stall->window_s);
     }
     EACH_WAIT(wait, search) {
         bool steps = takes_steps(wait) && is_there(search, wait);
-        works |= wait->is_working && !wait->process->is_launcher;
+        works |=
+            wait->is_working && !wait->process->is_launcher && !awaits_gpu(search, wait->process);
         works |= steps && (!wait->is_steady || wait->kind == WAIT_USER ||
                            folding->frames[wait->key.stack].is_compiling);
     }
@@ -62,7 +74,7 @@ static bool agree(const struct search *search, const struct thread_wait *a,
 }
 
 static bool is_in_collective(const struct search *search, const struct thread_wait *wait) {
-    return takes_steps(wait) && is_there(search, wait) && wait->kind == WAIT_COLLECTIVE;
+    return takes_steps(wait) && is_there(search, wait) && may_await_ranks(wait);
 }
 
 /* Of two ranks that differ, the one that is behind is waiting for what the other left out. In the
@@ -109,7 +121,7 @@ static void choose_rank(const struct search *search, struct wait_chain *chain) {
             bool is_rank = usual && wait->process->rank != NO_RANK &&
                            wait->process->rank != usual->process->rank;
             chain->gone = is_rank && is_first ? wait : chain->gone;
-        } else if (wait->kind != WAIT_COLLECTIVE) {
+        } else if (!may_await_ranks(wait)) {
             /* A script that only starts the job is a main process too, but is in no step. */
             bool is_better = !elsewhere || (wait->thread->last.key.section &&
                                             !elsewhere->thread->last.key.section);
@@ -228,7 +240,7 @@ static void choose_thread(const struct search *search, struct wait_chain *chain)
  */
 static bool is_stuck_for_sure(const struct wait_chain *chain) {
     enum wait_kind kind = chain->loop->kind;
-    if (chain->ranks_agree && chain->loop->key.state == STATE_RUNNING) {
+    if (chain->ranks_agree && kind != WAIT_GPU && chain->loop->key.state == STATE_RUNNING) {
         return false; /* MPI also spins while it moves data */
     }
     return chain->loop->thread->last.key.section || chain->peer || kind == WAIT_COLLECTIVE ||
@@ -250,10 +262,37 @@ bool follow_waits(const struct folding *folding, const struct thread_wait *waits
         return false;
     }
     enum wait_kind kind = chain->loop->kind;
-    if (kind != WAIT_COLLECTIVE && kind != WAIT_IO && kind != WAIT_SLEEP && kind != WAIT_UNKNOWN) {
+    if (kind != WAIT_COLLECTIVE && kind != WAIT_IO && kind != WAIT_SLEEP && kind != WAIT_UNKNOWN &&
+        kind != WAIT_GPU) {
         choose_thread(&search, chain);
     }
     return is_stuck_for_sure(chain);
+}
+
+bool find_busy_thread(const struct folding *folding, const struct thread_wait *waits,
+                      struct wait_chain *chain) {
+    struct search search = {&folding->profile->sampled.stacks, &folding->profile->stall, waits};
+    const struct thread_wait *busy = NULL;
+    bool goes_on = false;
+    EACH_WAIT(wait, &search) {
+        goes_on |= wait->thread->changes_step;
+        if (wait->is_working && wait->lasting && !wait->process->is_launcher &&
+            is_there(&search, wait) &&
+            (!busy || (takes_steps(wait) != takes_steps(busy)
+                           ? takes_steps(wait)
+                           : wait->thread->cpu_s > busy->thread->cpu_s))) {
+            busy = wait;
+        }
+    }
+    *chain = (struct wait_chain){0};
+    EACH_WAIT(wait, &search) {
+        if (busy && takes_steps(wait) && is_there(&search, wait) &&
+            belongs_to(&search, busy, wait->process) && (!chain->loop || wait == busy)) {
+            *chain = (struct wait_chain){.loop = wait, .stuck = wait == busy ? NULL : busy};
+        }
+    }
+    return chain->loop && !goes_on && chain->loop->kind != WAIT_USER &&
+           !chain->loop->process->was_suspended;
 }
 
 bool has_sampled_rank(const struct stall *stall) {

@@ -23,6 +23,11 @@ struct wait_chain {
 bool follow_waits(const struct folding *folding, const struct thread_wait *waits,
                   struct wait_chain *chain);
 
+/* For a job that is not hung. Sets `loop`, and `stuck` to the thread or worker that computes for
+ * it unless that is `loop` itself. Returns false if nothing computes in the user's code. */
+bool find_busy_thread(const struct folding *folding, const struct thread_wait *waits,
+                      struct wait_chain *chain);
+
 bool has_sampled_rank(const struct stall *stall);
 
 struct rank_wait {
@@ -35,4 +40,10 @@ bool follow_counts(const struct stall *stall, struct rank_wait *ranks);
 
 static inline bool is_main_thread(const struct thread_wait *wait) {
     return wait->thread->id == wait->process->pid;
+}
+
+/* NCCL's collectives run on the GPU, so a rank waits for them where it next needs a result. */
+static inline bool may_await_ranks(const struct thread_wait *wait) {
+    return wait->kind == WAIT_COLLECTIVE ||
+           (wait->kind == WAIT_GPU && wait->process->rank != NO_RANK);
 }

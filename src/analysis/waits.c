@@ -47,6 +47,7 @@ static const struct {
         {"spins while it waits", MARK_SPIN
          " threading.py:{is_set,is_alive} {queue,multiprocessing/queues}.py:{empty,qsize} "
          "concurrent/futures/_base.py:done multiprocessing/pool.py:ready"},
+    [WAIT_GPU] = {"waits for the GPU", NULL},
 };
 
 const char *wait_phrase(enum wait_kind kind) { return kinds[kind].phrase; }
@@ -101,17 +102,50 @@ struct shares {
     double collective_s;
 };
 
-static void judge(const struct stall *stall, struct thread_wait *wait,
+static bool has_function(const struct stacks *stacks, uint32_t stack, uint32_t symbol) {
+    bool has = false;
+    EACH_FRAME (frame, stacks, stack) {
+        has |= stacks_frame(stacks, frame)->symbol == symbol;
+    }
+    return has;
+}
+
+static uint32_t lasting_frame(const struct folding *folding, const struct thread_wait *wait) {
+    const struct stall *stall = &folding->profile->stall;
+    const struct stacks *stacks = &folding->profile->sampled.stacks;
+    uint32_t frame = wait->user;
+    for (; frame; frame = folding->frames[stacks_frame(stacks, frame)->parent].user) {
+        double within_s = 0;
+        ARRAY_EACH (sum, stall->sums.rows) {
+            bool counts = &stall->threads.items[sum->key.process] == wait->thread &&
+                          has_function(stacks, sum->key.stack, stacks_frame(stacks, frame)->symbol);
+            within_s += counts ? seconds_of((double)sum->ns) : 0;
+        }
+        if (within_s >= STEADY * wait->thread->seen_s) {
+            break;
+        }
+    }
+    return frame;
+}
+
+static void judge(const struct folding *folding, struct thread_wait *wait,
                   const struct shares *shares) {
+    const struct stall *stall = &folding->profile->stall;
     double seen_s = wait->thread->seen_s;
     wait->is_steady = seen_s > 0 && shares->in_place_s >= STEADY * seen_s;
     bool polls = wait->is_steady && shares->polling_s >= MIN_POLLING * seen_s;
-    bool spins = polls || (wait->is_steady && is_in_mpi(wait)) ||
+    /* A job that keeps its GPU busy also spends its time there, but in waits that end. */
+    uint32_t section = wait->thread->last.key.section;
+    bool awaits_gpu =
+        wait->is_steady && wait->process->gpu_waits == 0 && section &&
+        strcmp(frame_name(&folding->profile->sampled.stacks, section), GPU_WAIT_NAME) == 0;
+    bool spins = polls || awaits_gpu || (wait->is_steady && is_in_mpi(wait)) ||
                  (seen_s > 0 && shares->collective_s >= STEADY * seen_s);
-    wait->kind = polls ? WAIT_SPIN : wait->kind;
+    wait->kind = awaits_gpu ? WAIT_GPU : polls ? WAIT_SPIN : wait->kind;
     wait->is_working =
         wait->thread->changes_step ||
         (!spins && fmax(shares->running_s, wait->thread->cpu_s) >= MIN_WORK * stall->window_s);
+    wait->lasting = wait->is_working ? lasting_frame(folding, wait) : wait->user;
 }
 
 struct thread_wait *waits_of(const struct folding *folding) {
@@ -148,7 +182,7 @@ struct thread_wait *waits_of(const struct folding *folding) {
     }
     for (size_t i = 0; i < stall->threads.count; i++) {
         classify(folding, &waits[i]);
-        judge(stall, &waits[i], &shares[i]);
+        judge(folding, &waits[i], &shares[i]);
     }
     free(shares);
     return waits;

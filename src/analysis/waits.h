@@ -22,6 +22,7 @@ enum wait_kind {
     WAIT_IO,
     WAIT_SLEEP,
     WAIT_SPIN,
+    WAIT_GPU,
 };
 
 struct thread_wait {
@@ -31,6 +32,7 @@ struct thread_wait {
     struct sample_key key; /* its commonest sample in the window, or else its last one */
     uint32_t user;         /* the innermost frame of the user's code there, or 0 */
     uint32_t call;         /* the frame by which it enters the wait, or 0 */
+    uint32_t lasting;      /* the innermost of the user's frames that it stayed within, or 0 */
     bool is_working;
     bool is_steady; /* it was sampled in the window, and stayed in one function */
 };

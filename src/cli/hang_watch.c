@@ -60,11 +60,13 @@ static bool tell_if_hung(const char *directory) {
     struct folding folding = folding_of(profile);
     const struct rule *const rules[] = {&hang_rule};
     struct findings findings = findings_of(&folding, (struct rule_set){rules, 1});
-    ARRAY_EACH (hang, findings.list) {
+    const struct finding *hang = findings.list.items;
+    bool is_hung = findings.list.count > 0 && strcmp(hang->kind, hang_rule.kind) == 0;
+    if (is_hung) {
         warn_user("%s", buffer_text(&hang->text));
         warn_user("%s The job has been left running.", buffer_text(&hang->advice));
     }
-    return findings.list.count > 0;
+    return is_hung;
 }
 
 void hang_watch_stalled(struct hang_watch *watch) {

@@ -199,9 +199,8 @@ static bool consider_process(struct loop_search *search, const struct recorded_p
     }
     ARRAY_EACH (path, snapshot->paths) {
         /* A rollout is only one half of a round, so the round goes first. */
-        const char *name = path_name(snapshot, (size_t)(path - snapshot->paths.items));
-        bool is_rollout = path->name_length == strlen(ROLLOUT_NAME) &&
-                          memcmp(name, ROLLOUT_NAME, path->name_length) == 0;
+        bool is_rollout =
+            path_is_named(snapshot, (size_t)(path - snapshot->paths.items), ROLLOUT_NAME);
         is_outer[path->loop] &= path->kind != PATH_LOOP || !is_rollout;
     }
     ARRAY_EACH (lane, snapshot->lanes) {

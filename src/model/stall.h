@@ -24,6 +24,7 @@ struct stalled_process {
     double last_seen;
     double unsampled_cpu_s; /* in the window, of threads that have no samples */
     double io_bytes;        /* in the window */
+    uint64_t gpu_waits;     /* that ended in the window */
     struct collective collective;
     int64_t step;
 };

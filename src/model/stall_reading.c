@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/sections.h"
 #include "base/stall.h"
 #include "model/sample_reading.h"
 
@@ -121,6 +122,19 @@ static void add_signals(void *context, struct recorded_process *process,
     }
 }
 
+static void add_events(void *context, struct lane_reading *lane, const struct event *events,
+                       size_t count) {
+    struct reading *reading = context;
+    struct stall *stall = reading->stall;
+    const struct snapshot *snapshot = &lane->process->snapshot;
+    for (const struct event *event = events; event < events + count; event++) {
+        double time = run_time(reading->recording, reading->stream, event->end);
+        stall->processes.items[index_of(reading, lane->process)].gpu_waits +=
+            time >= stall->end - stall->window_s && time <= stall->end &&
+            path_is_named(snapshot, event->path, GPU_WAIT_NAME);
+    }
+}
+
 /* The fact's value is the thread's id, the exception's type, and its line, function and file. */
 static void add_thread_error(struct reading *reading, uint32_t process, struct fact *fact) {
     char *words[4];
@@ -199,7 +213,9 @@ void read_stall(struct stall *stall, struct recording *recording) {
         read_stream_samples(
             recording, stream,
             &(struct sample_visitor){&reading, add_sample, .selection = &SELECT_ALL});
-        read_detail(recording, stream, &(struct detail_visitor){&reading, .signals = add_signals});
+        read_detail(
+            recording, stream,
+            &(struct detail_visitor){&reading, .events = add_events, .signals = add_signals});
         add_thread_errors(&reading);
     }
     ARRAY_EACH (thread, stall->threads) {

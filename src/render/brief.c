@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/hot_places.h"
+#include "analysis/rule.h"
 #include "analysis/wording.h"
 #include "base/unicode.h"
 #include "base/units.h"
@@ -121,7 +122,7 @@ static void add_commands(struct buffer *out, const struct findings *findings, co
     const struct profile *profile = findings->profile;
     const struct finding *first = findings->list.count > 0 ? findings->list.items : NULL;
     buffer_add_text(out, "\nNext:\n");
-    if (first && strcmp(first->kind, "hang") == 0) {
+    if (first && first->rule == &hang_rule) {
         begin_command(out, "dump", run);
         buffer_add_text(out, "  # every thread's last stack\n");
     } else if (first && first->steps_listed > 0 && first->loop == profile->chosen_loop) {

@@ -138,6 +138,13 @@ def stop():
     "a worker that computes": """
 def stop(): subprocess.run(["sh", "-c", "while :; do :; done"])
 """,
+    "a search in a worker": """
+def draw(): return sum(range(99))
+def is_free(cell): return sum(range(99)) < 0
+def search():
+    while not is_free(draw()): pass
+def stop(): fork.Pool(1).apply(search)
+""",
     "slow writing": """
 def stop():
     with open(os.devnull, "wb", 0) as file:

@@ -9,6 +9,7 @@ from functools import partial
 import hang_cases as cases
 import laptime
 import pytest
+from gpu_doubles import PRELUDE
 from support import (
     LAPTIME,
     Job,
@@ -25,8 +26,12 @@ THRESHOLD_S = 5
 SOON = "--hang-after", "2"
 
 
+def findings_in(path, kind):
+    return [finding for finding in report(path)["findings"] if finding["kind"] == kind]
+
+
 def hangs_in(path):
-    return [finding for finding in report(path)["findings"] if finding["kind"] == "hang"]
+    return findings_in(path, "hang")
 
 
 def started(stack, directory, source):
@@ -55,6 +60,34 @@ def test_a_job_that_works_or_rests_is_not_hung(tmp_path):
         eventually(lambda: all(report(job.run)["wall_s"] > end for job, end in ends.items()))
         assert [name for name, job in jobs.items() if hangs_in(job.run)] == []
         assert [name for name in jobs if (tmp_path / name / "stderr").read_text()] == []
+        busy = {
+            name: finding["function"]
+            for name, job in jobs.items()
+            for finding in findings_in(job.run, "unfinished_step")
+        }
+        assert busy == {"computing": "stop", "counting": "stop", "a search in a worker": "search"}
+
+
+def job_on_gpu(stack, directory, doubles, source):
+    directory.mkdir()
+    prefix = "env", f"LD_LIBRARY_PATH={doubles}", "DOUBLE_SPINS=1"
+    source = cases.START + PRELUDE + source + cases.LOOP
+    return stack.enter_context(Job(directory, source, *SOON, prefix=prefix))
+
+
+def test_one_wait_for_the_gpu_is_a_hang_but_many_are_not(tmp_path, gpu_doubles):
+    stuck = "def stop(): launch('endless', 1e7); cuda.double_wait()"
+    busy = "def stop():\n    while True: launch('gemm', 100); cuda.double_wait()"
+    with contextlib.ExitStack() as stack:
+        job = job_on_gpu(stack, tmp_path / "stuck", gpu_doubles, stuck)
+        assert job.hear() == "stopping"
+        (hang,) = eventually(partial(hangs_in, job.run))
+    assert (hang["function"], hang["diagnosis"]) == ("stop", "stalled_gpu")
+    with contextlib.ExitStack() as stack:
+        job = job_on_gpu(stack, tmp_path / "busy", gpu_doubles, busy)
+        assert job.hear() == "stopping"
+        eventually(partial(findings_in, job.run, "unfinished_step"))
+        assert hangs_in(job.run) == []
 
 
 def test_it_is_said_once_and_taken_back(tmp_path):

@@ -1,4 +1,6 @@
-/* The steps have stopped, and nothing that they wait for makes progress. */
+/* The steps have stopped. It is a hang if nothing that they wait for makes progress. If something
+ * computes, no one can tell whether it will ever finish, so that is only called an unfinished step.
+ */
 #include <stdio.h>
 
 #include "analysis/patterns.h"
@@ -6,22 +8,26 @@
 #include "analysis/wait_chain.h"
 #include "analysis/wording.h"
 
+static uint32_t place_of(const struct thread_wait *wait) {
+    return wait->lasting ? wait->lasting : wait->key.stack;
+}
+
 static void say_where(struct finding *finding, const char *before, const struct thread_wait *wait) {
     const struct stacks *stacks = stacks_of(finding->analysis);
-    const struct stack_frame *frame =
-        stacks_frame(stacks, wait->user ? wait->user : wait->key.stack);
+    const struct stack_frame *frame = stacks_frame(stacks, place_of(wait));
     say(finding, before);
     add_symbol_place(&finding->text, stacks, frame->symbol, frame->line);
 }
 
 static void say_wait(struct finding *finding, const struct thread_wait *wait) {
     const struct stacks *stacks = stacks_of(finding->analysis);
-    buffer_printf(&finding->text, " %s", wait_phrase(wait->kind));
+    buffer_printf(&finding->text, " %s",
+                  wait->is_working ? "still computes" : wait_phrase(wait->kind));
     say_where(finding, " in ", wait);
     uint32_t call = wait->call ? wait->call : wait->key.call;
     bool names_call =
         wait->kind == WAIT_COLLECTIVE || wait->kind == WAIT_IO || wait->kind == WAIT_UNKNOWN;
-    if (call && names_call) {
+    if (call && names_call && !wait->is_working) {
         buffer_printf(&finding->text, " as it calls %s", frame_name(stacks, call));
     }
 }
@@ -148,7 +154,7 @@ static bool is_only_thread_of_fork(const struct analysis *analysis,
 
 static void diagnose_chain(struct finding *finding, const struct wait_chain *chain) {
     const struct thread_wait *stuck = chain->stuck ? chain->stuck : chain->loop;
-    if (chain->gone && chain->loop->kind == WAIT_COLLECTIVE) {
+    if (chain->gone && may_await_ranks(chain->loop)) {
         advise(finding, "rank_gone", NULL,
                "see that rank's output for why it stopped, and have the launcher end all ranks "
                "when one does");
@@ -163,6 +169,14 @@ static void diagnose_chain(struct finding *finding, const struct wait_chain *cha
                "anew in the child with os.register_at_fork");
     } else if (chain->also_stuck) {
         advise(finding, "deadlock", NULL, "make both threads take their locks in the same order");
+    } else if (stuck->kind == WAIT_GPU) {
+        advise(finding, "stalled_gpu", NULL,
+               stuck->process->rank == NO_RANK
+                   ? "run with CUDA_LAUNCH_BLOCKING=1, so that the job stops at the line that "
+                     "launched the kernel"
+                   : "check that every rank calls the same collectives, with tensors of the same "
+                     "size. If they do, CUDA_LAUNCH_BLOCKING=1 stops the job at the line that "
+                     "launched the kernel");
     } else if (chain->peer && !chain->stuck && stuck->kind == WAIT_COLLECTIVE) {
         advise(finding, "collective_mismatch", stuck,
                "make every rank call the same collectives, in the same order and as often");
@@ -178,14 +192,15 @@ static void diagnose_chain(struct finding *finding, const struct wait_chain *cha
                   finding->advice.length ? " " : "");
 }
 
-static struct finding start_finding(const struct analysis *analysis, int64_t step) {
+static struct finding start_finding(const struct analysis *analysis, const char *subject,
+                                    int64_t step) {
     const struct stall *stall = &analysis->profile->stall;
     struct finding finding = new_finding(analysis);
     finding.loop = stall->loop;
     finding.cause = CAUSE_WAITED;
     finding.cost_s = stall->since > 0 ? stall->end - stall->since : stall->window_s;
     finding.share = fmin(finding.cost_s / stall->end, 1);
-    say(&finding, "The job hangs");
+    say(&finding, subject);
     if (step != NO_STEP) {
         list_step(&finding, step);
         buffer_printf(&finding.text, " in step %" PRId64, step);
@@ -197,21 +212,42 @@ static struct finding start_finding(const struct analysis *analysis, int64_t ste
     return finding;
 }
 
+static void blame_thread(struct finding *finding, const struct thread_wait *cause) {
+    finding->culprit.frame = place_of(cause);
+    finding->culprit.line = stacks_frame(stacks_of(finding->analysis), place_of(cause))->line;
+    finding->culprit_role = !cause->process->takes_steps ? ROLE_WORKER
+                            : is_main_thread(cause)      ? ROLE_MAIN
+                                                         : ROLE_THREAD;
+}
+
+static void report_busy(const struct analysis *analysis, const struct wait_chain *chain) {
+    const struct thread_wait *busy = chain->stuck ? chain->stuck : chain->loop;
+    struct finding finding =
+        start_finding(analysis, "The job is held up", chain->loop->thread->last.step);
+    finding.kind = "unfinished_step";
+    finding.cause = CAUSE_COMPUTED;
+    finding.rank = chain->loop->process->rank;
+    blame_thread(&finding, busy);
+    say_link(&finding, chain, chain->loop);
+    say_link(&finding, chain, chain->stuck);
+    advise_at(&finding, busy->lasting,
+              "if this is not meant to take so long, look for a loop that cannot end. While the "
+              "job runs, laptime dump --locals shows its variables");
+    add_finding_as_worded(&finding);
+}
+
 static void report(const struct analysis *analysis, const struct wait_chain *chain) {
     const struct thread_wait *cause = chain->stuck ? chain->stuck : chain->loop;
-    bool is_rank_gone = chain->gone && chain->loop->kind == WAIT_COLLECTIVE;
+    bool is_rank_gone = chain->gone && may_await_ranks(chain->loop);
     cause = chain->gone && (is_rank_gone || (chain->gone->user && is_main_thread(chain->gone)))
                 ? chain->gone
                 : cause;
     const struct sample *last = &(chain->peer ? chain->peer : chain->loop)->thread->last;
-    struct finding finding = start_finding(analysis, last->key.section ? last->step : NO_STEP);
+    struct finding finding =
+        start_finding(analysis, "The job hangs", last->key.section ? last->step : NO_STEP);
     finding.rank =
         chain->ranks_agree ? NO_RANK : (is_rank_gone ? cause : chain->loop)->process->rank;
-    finding.culprit.frame = cause->user ? cause->user : cause->key.stack;
-    finding.culprit.line = stacks_frame(stacks_of(analysis), finding.culprit.frame)->line;
-    finding.culprit_role = !cause->process->takes_steps ? ROLE_WORKER
-                           : is_main_thread(cause)      ? ROLE_MAIN
-                                                        : ROLE_THREAD;
+    blame_thread(&finding, cause);
     say_link(&finding, chain, chain->peer);
     say_link(&finding, chain, chain->loop);
     say(&finding, chain->ranks_agree && analysis->profile->ranks > 1
@@ -233,7 +269,7 @@ static void report(const struct analysis *analysis, const struct wait_chain *cha
 /* A native job has no stacks unless they were asked for, so only its ranks' counts can tell. */
 static void report_ranks(const struct analysis *analysis, struct rank_wait ranks) {
     const struct stalled_process *late = ranks.late;
-    struct finding finding = start_finding(analysis, ranks.waiting->step);
+    struct finding finding = start_finding(analysis, "The job hangs", ranks.waiting->step);
     finding.rank = late->rank;
     struct subject subject = say_rank_first(&finding, ranks.waiting->rank);
     say(&finding, " waits in ");
@@ -274,6 +310,10 @@ static void find(const struct analysis *analysis) {
     analysis->findings->failed |= !waits;
     if (waits && follow_waits(analysis->folding, waits, &chain)) {
         report(analysis, &chain);
+    } else if (waits && analysis->profile->stall.since > 0 &&
+               find_busy_thread(analysis->folding, waits, &chain) &&
+               chain.loop->thread->last.key.section && chain.loop->thread->last.step != NO_STEP) {
+        report_busy(analysis, &chain);
     }
     free(waits);
 }
