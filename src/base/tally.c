@@ -31,6 +31,9 @@ bool tally_merge(struct tally *into, const struct tally *from) {
         into->last = from->last;
         into->last_at = from->last_at;
     }
+    if (from->first_at && (!into->first_at || from->first_at < into->first_at)) {
+        into->first_at = from->first_at;
+    }
     into->samples += from->samples;
     into->folded += from->folded;
     into->sum += from->sum;

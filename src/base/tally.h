@@ -28,6 +28,7 @@ struct tally {
     uint64_t between;
     uint64_t items;
     uint64_t sized_steps;
+    uint64_t first_at; /* recordings do not keep it */
     struct histogram histogram;
 };
 

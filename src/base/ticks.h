@@ -55,6 +55,10 @@ ALWAYS_INLINE uint64_t ticks_to_ns(const struct tick_rate *rate, uint64_t ticks)
     return (uint64_t)(((uint128)ticks * rate->scale) >> TICK_SCALE_BITS);
 }
 
+static inline uint64_t ticks_from_ns(const struct tick_rate *rate, uint64_t ns) {
+    return (uint64_t)(((uint128)ns << TICK_SCALE_BITS) / MAX_OF(rate->scale, 1));
+}
+
 /* Returns 0 if the counter went backwards, as it may across a suspend. */
 ALWAYS_INLINE uint64_t ticks_span_ns(struct tick_rate *rate, uint64_t start, uint64_t end) {
     if (UNLIKELY(end >= rate->valid_until)) {

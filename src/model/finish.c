@@ -39,6 +39,7 @@ double loop_elapsed_s(const struct profile *profile, const struct profile_loop *
                     profile->lost_events == 0 && profile->source.damaged_bytes == 0 &&
                     profile->ranks == 1 && table->steps_seen == loop->step_count;
     double span_s = is_whole ? seconds_of((double)(table->to - table->from)) : INFINITY;
+    span_s = loop->span_s > 0 ? loop->span_s : span_s;
     return loop->total_s > OVERLAP * span_s ? span_s : loop->total_s;
 }
 

@@ -72,6 +72,7 @@ struct balance {
 
 struct profile_loop {
     struct tally steps;
+    double span_s; /* from its first step to the end of its latest; set only without a recording */
     /* Set by profile_finish. */
     uint32_t ranks; /* the number of ranks that took a step of it */
     uint64_t step_count;

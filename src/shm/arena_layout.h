@@ -84,6 +84,7 @@ struct arena_row {
     _Atomic uint64_t between;
     _Atomic uint64_t items;
     _Atomic uint64_t sized_steps; /* how many steps had their items counted */
+    _Atomic uint64_t first_at;    /* when its first finished step began, in ticks; or 0 */
     _Atomic uint64_t slow_floor;  /* a step must be slower than this to be kept */
     _Atomic arena_ref slow_steps[SLOW_STEPS_KEPT];
     _Atomic arena_ref octaves[HISTOGRAM_OCTAVES];

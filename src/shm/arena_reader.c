@@ -113,6 +113,7 @@ static struct tally read_tally(const struct arena_row *row) {
     tally.between = LOAD(row->between);
     tally.items = LOAD(row->items);
     tally.sized_steps = LOAD(row->sized_steps);
+    tally.first_at = LOAD(row->first_at);
     return tally;
 }
 

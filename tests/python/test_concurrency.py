@@ -21,6 +21,28 @@ def in_thread(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def test_steps_that_overlap_have_the_rate_of_all():
+    async def work():
+        for _ in laptime.loop(range(10), "sim"):
+            await asyncio.sleep(0)
+
+    async def clock():
+        for _ in range(10):
+            tick(100)
+            await asyncio.sleep(0)
+
+    async def main():
+        await asyncio.gather(work(), work(), work(), work(), clock())
+
+    for _ in range(2):
+        tick(5000)
+        asyncio.run(main())
+        tick(5000)
+        sim = loops()["sim"]
+        assert (sim["steps"], sim["total_s"], round(sim["steps_per_s"], 3)) == (40, 4, 40)
+        laptime.reset()
+
+
 def test_a_thread_starts_at_the_root_and_takes_the_current_step():
     def work(step):
         spend("load", 9 if step == 2 else 1)

@@ -28,6 +28,17 @@ static bool add_this_process(struct profile *profile, const struct snapshot *sna
            profile_add_snapshot(profile, snapshot, ROLE_MAIN, NO_RANK);
 }
 
+static void set_spans(struct profile *profile) {
+    struct tick_rate rate = {0};
+    ARRAY_EACH (node, profile->nodes) {
+        const struct tally *steps = node->loop ? &node->loop->steps : NULL;
+        if (steps && steps->first_at) {
+            uint64_t ns = ticks_span_ns(&rate, steps->first_at, steps->last_at);
+            node->loop->span_s = seconds_of((double)ns);
+        }
+    }
+}
+
 struct profile *live_profile(void) {
     if (thread_if_joined()) {
         thread_enter(); /* another thread may have asked this one to end a step */
@@ -43,6 +54,7 @@ struct profile *live_profile(void) {
         add_this_process(profile, &snapshot)) {
         profile->wall_s = seconds_of((double)wall_ns);
         profile->gpu.is_unmeasured = gpu_is_unmeasured();
+        set_spans(profile);
         profile_finish(profile);
     } else {
         profile_free(profile);

@@ -19,13 +19,9 @@ void step_note_activity(struct step *step, uint64_t now) {
     step->found.parts_then = step->parts.count;
 }
 
-static uint64_t ticks_of(const struct thread *thread, uint64_t ns) {
-    return (uint64_t)(((uint128)ns << TICK_SCALE_BITS) / MAX_OF(thread->rate.scale, 1));
-}
-
 static uint64_t sections_in_tail(const struct thread *thread, const struct step *step) {
     uint64_t ns = frame_of(step)->inner_ns - step->found.inner_ns_then;
-    return ns ? ticks_of(thread, ns) : 0;
+    return ns ? ticks_from_ns(&thread->rate, ns) : 0;
 }
 
 static uint64_t untracked_tail(const struct thread *thread, const struct step *step, uint64_t now) {
@@ -102,7 +98,8 @@ static void drop_unexpected_parts(struct thread *thread, struct step *step, uint
 /* Returns where the step would end if it were like the others. */
 static uint64_t usual_end(const struct thread *thread, const struct step *step,
                           uint64_t unexpected_ns) {
-    uint64_t sections = sections_in_tail(thread, step) - ticks_of(thread, unexpected_ns);
+    uint64_t sections =
+        sections_in_tail(thread, step) - ticks_from_ns(&thread->rate, unexpected_ns);
     /* Take the shorter of the last two tails, so that one outlier is not mistaken for the usual. */
     const uint64_t *tails = step->node->latest_tails;
     return step->found.active_at + sections + MIN_OF(tails[0], tails[1]);

@@ -41,9 +41,9 @@ static void clear_octave(struct arena_octave *octave) {
 
 void row_clear(struct arena_row *row) {
     _Atomic uint64_t *const fields[] = {
-        &row->samples,      &row->sum,     &row->squares_low, &row->open,   &row->last,
-        &row->squares_high, &row->last_at, &row->stepped,     &row->folded, &row->between,
-        &row->slow_floor,   &row->items,   &row->sized_steps};
+        &row->samples,      &row->sum,     &row->squares_low, &row->open,    &row->last,
+        &row->squares_high, &row->last_at, &row->stepped,     &row->folded,  &row->between,
+        &row->slow_floor,   &row->items,   &row->sized_steps, &row->first_at};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         STORE(*fields[i], 0);
     }

@@ -251,6 +251,9 @@ void step_commit(struct thread *thread, const struct step *step, enum view view,
         BUMP(loop->sized_steps, 1);
     }
     if (UNLIKELY(ns > LOAD(loop->slow_floor))) {
+        /* A loop's first steps always come this way, so the others pay nothing for it. */
+        uint64_t start = stamp - MIN_OF(ticks_from_ns(&thread->rate, ns), stamp - 1);
+        STORE(loop->first_at, LOAD(loop->first_at) ? MIN_OF(LOAD(loop->first_at), start) : start);
         keep_slow_step(loop, step, ns);
     }
 }
