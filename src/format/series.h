@@ -26,6 +26,7 @@ struct series {
 enum { SERIES_CPU, SERIES_CPU_WAIT, SERIES_RSS, SERIES_READ, SERIES_WRITTEN, STANDARD_SERIES };
 
 #define HELD_SERIES_NAME "held_bytes"
+#define SHARED_SERIES_NAME "shared_bytes"
 #define GPU_ALLOCATED_SERIES_NAME "gpu_allocated_bytes"
 #define GPU_RESERVED_SERIES_NAME "gpu_reserved_bytes"
 #define GPU_RETRIES_SERIES_NAME "gpu_alloc_retries"

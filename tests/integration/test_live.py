@@ -98,6 +98,33 @@ def test_prometheus(watched):
     assert sorted(each.name for each in path.parent.iterdir()) == ["board", "job.prom"]
 
 
+def test_pages_that_workers_share_with_their_parent_count_once(tmp_path):
+    source = """
+        import multiprocessing, time
+        data = b"x" * 200_000_000
+        def work(ready):
+            own = b"y" * 20_000_000
+            ready.wait()
+            time.sleep(999)
+        fork = multiprocessing.get_context("fork")
+        ready = fork.Barrier(4)
+        for _ in range(3): fork.Process(target=work, args=[ready], daemon=True).start()
+        ready.wait()
+        print("ready")
+        input()
+    """
+    path = tmp_path / "job.prom"
+
+    def megabytes(role):
+        return samples_in(path).get(f'laptime_memory_bytes{{role="{role}"}}', 0) / 1e6
+
+    with Job(tmp_path, source, "--prometheus", path) as job:
+        assert job.hear() == "ready"
+        eventually(
+            lambda: path.exists() and megabytes("main") > 200 and 40 < megabytes("worker") < 200
+        )
+
+
 def test_tensorboard(watched, tmp_path):
     need_module("tensorboard")
     scalars, pages, texts = json.loads(

@@ -44,9 +44,16 @@ static void add_point(struct memory_watch *watch, struct memory_point point) {
 /* A copied page is resident before and after, so only the private memory shows it. */
 static void follow_copies(struct recorder *recorder, struct watched *process) {
     struct memory_watch *watch = &process->memory;
-    const struct signal_source *source = &process->meter.source;
+    struct signal_source *source = &process->meter.source;
     uint64_t start = recorder_now(recorder);
-    if (!process->is_forked || source->is_main || start < watch->copies_due ||
+    if (!process->is_forked || source->is_main) {
+        return;
+    }
+    if (source->shared_bytes == 0) { /* at first it shares everything */
+        source->shared_bytes = source->memory.held;
+        source->has_news = true;
+    }
+    if (start < watch->copies_due ||
         source->status.minor_faults < watch->faults_then + MIN_FAULTS) {
         return;
     }
@@ -57,6 +64,9 @@ static void follow_copies(struct recorder *recorder, struct watched *process) {
     int64_t unshared = (int64_t)private_bytes - (int64_t)use.anonymous;
     watch->first_unshared = watch->has_read_copies ? watch->first_unshared : unshared;
     watch->has_read_copies = true;
+    uint64_t held = MIN_OF(use.held, source->memory.held); /* it may have grown meanwhile */
+    source->shared_bytes = MAX_OF(held - MIN_OF(private_bytes, held), 1);
+    source->has_news = true;
     watch->faults_then = source->status.minor_faults;
     uint64_t cost_ns = thread_cpu_ns() - cpu_ns;
     recorder->copies_ns += cost_ns;

@@ -202,7 +202,8 @@ void meter_read(struct meter *meter, pid_t pid, uint64_t now, struct usage *tota
         total->totals[SERIES_CPU] += used;
     }
     /* An idle main process may be waiting for a disk, or for its quota. */
-    bool is_skipped = is_idle && !meter->source.is_main;
+    bool is_skipped = is_idle && !meter->source.is_main && !meter->source.has_news;
+    meter->source.has_news = false;
     meter->source.pid = pid;
     meter->source.busy_threads = 0;
     if (!is_skipped) {

@@ -24,6 +24,8 @@ struct signal_source {
     uint64_t busy_threads;
     uint64_t disk_wait_ns;
     struct gpu_state gpu;
+    uint64_t shared_bytes; /* of a forked worker; the recorder reads this less often */
+    bool has_news;         /* it has just done so, which even an idle process must show */
     /* The recorder copies these from the arena. */
     uint64_t denormal_ns;
     uint64_t gpu_address;
@@ -45,6 +47,7 @@ struct signal {
 #define EACH_SIGNAL(X)                                                                             \
     X(resident_memory_signal)                                                                      \
     X(held_memory_signal)                                                                          \
+    X(shared_memory_signal)                                                                        \
     X(minor_faults_signal)                                                                         \
     X(major_faults_signal)                                                                         \
     X(user_time_signal)                                                                            \

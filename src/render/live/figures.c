@@ -59,10 +59,13 @@ static void update_section(struct figures *figures, const struct profile *profil
 
 static void update_memory(struct figures *figures, const struct profile *profile, enum role role) {
     uint32_t series = series_list_find(&profile->series, HELD_SERIES_NAME);
+    uint32_t shared = series_list_find(&profile->series, SHARED_SERIES_NAME);
     double bytes = 0;
     ARRAY_EACH (process, profile->processes) {
         if (series < MAX_SERIES && process->role == role && process->end.state == END_RUNNING) {
-            bytes += (double)process->usage.totals[series];
+            const uint64_t *totals = process->usage.totals;
+            /* What a forked worker still shares with its parent counts for the parent. */
+            bytes += (double)totals[series] - (shared < MAX_SERIES ? (double)totals[shared] : 0);
         }
     }
     struct figure *figure =
