@@ -1,6 +1,7 @@
 """Memory that grows in real libraries, workers and native code is put down to its cause."""
 
 import os
+import re
 from pathlib import Path
 
 import laptime
@@ -131,6 +132,35 @@ def test_a_buffer_that_fills_is_no_leak(tmp_path, source):
     (tmp_path / "data").unlink(missing_ok=True)
     assert report(tmp_path / "run")["processes"][0]["max_rss_bytes"] > 140e6
     assert findings_of("memory_growth", tmp_path) == []
+
+
+REPLAY = """
+import collections
+Transition = collections.namedtuple("Transition", "state action next_state")
+replay, losses = collections.deque(maxlen={maxlen}), collections.deque(maxlen=10**9)
+frames = [np.ones(50_000)]
+def work(step):
+    frames[:] = frames[-1], np.ones(50_000)
+    replay.append(Transition(frames[0], step, frames[1]))
+    losses.append(0.5 * step)
+    {more}
+"""
+
+
+def test_a_deque_that_is_still_filling_is_no_leak(tmp_path):
+    record_script(tmp_path, START + REPLAY.format(maxlen=2000, more="") + LOOP)
+    assert findings_of("memory_growth", tmp_path) == []
+    text = " ".join(run(LAPTIME, "report", tmp_path / "run").stdout.split())
+    assert 800 < int(re.search(r"has a maxlen, and so stops at about (\d+) MB", text)[1]) < 900
+
+
+@pytest.mark.parametrize(
+    ("maxlen", "more", "diagnosis"),
+    [(10**8, "", "buffer_too_large"), (2000, "kept.append(np.ones(100_000))", "leak")],
+)
+def test_a_deque_excuses_neither_its_own_size_nor_a_leak(tmp_path, maxlen, more, diagnosis):
+    record_script(tmp_path, START + REPLAY.format(maxlen=maxlen, more=more) + LOOP)
+    assert [each["diagnosis"] for each in findings_of("memory_growth", tmp_path)] == [diagnosis]
 
 
 SIMULATOR = """

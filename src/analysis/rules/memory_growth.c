@@ -4,10 +4,13 @@
 #include "analysis/memory_trend.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"
+#include "base/platform.h"
 
 static const double MIN_SHARE = 0.3;   /* of the growth, for what is named as its cause */
 static const double MIN_COPIED = 64e6; /* any forked Python copies some tens of megabytes */
 static const double MIN_NOTED = 64e6;
+/* Of the growth. The size of a deque's items is an estimate, and is up to a second old. */
+static const double MIN_IN_DEQUES = 0.6;
 
 struct growth {
     const struct process_memory *memory;
@@ -163,17 +166,38 @@ static void note_levelling(const struct analysis *analysis, const struct growth 
     add_note(&note);
 }
 
-/* Returns whether the memory that is still to be touched fits within the limit. */
-static bool say_filling(struct finding *finding, const struct growth *growth) {
-    uint64_t reserved = growth->trend.last.bytes[MEMORY_RESERVED];
-    bool fits = reserved <= growth->memory->record.ceiling_bytes;
-    say(finding, ". It fills a buffer that was allocated earlier, and so stops by ");
-    add_bytes(&finding->text, (double)reserved);
+/* Returns whether the buffer will fit within the limit when it is full. */
+static bool say_filling(struct finding *finding, const struct growth *growth, const char *buffer,
+                        double full_bytes) {
+    bool fits = full_bytes <= (double)growth->memory->record.ceiling_bytes;
+    buffer_printf(&finding->text, ". It fills %s ", buffer);
+    add_bytes(&finding->text, full_bytes);
     if (!fits) {
         finding->diagnosis = "buffer_too_large";
         advise_at(finding, 0, "make that buffer smaller, or give the job more memory");
     }
     return fits;
+}
+
+/* Returns what the process will hold once its bounded deques are full, or 0 if they do not account
+ * for its growth. */
+static double held_when_deques_are_full(const struct profile *profile,
+                                        const struct growth *growth) {
+    double first = NAN;
+    double most = 0;
+    double room = 0;
+    ARRAY_EACH (fact, profile->facts) {
+        char *rest;
+        double bytes = strcmp(fact->name, "python.deques") ? 0 : parse_plainly(fact->value, &rest);
+        if (bytes > 0 && bytes >= most) {
+            first = isnan(first) ? bytes : first;
+            most = bytes;
+            room = parse_plainly(rest, NULL) - bytes;
+        }
+    }
+    bool explains = growth->memory->role == ROLE_MAIN && room >= 0 &&
+                    most - first >= MIN_IN_DEQUES * growth->trend.bytes;
+    return explains ? (double)growth->trend.last.bytes[MEMORY_HELD] + room : 0;
 }
 
 /* A leak grows by the step, so it gains less in a given time if the steps were slower while it was
@@ -199,7 +223,12 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     double live_share = sampled_share(analysis->table, growth, top.all_bytes);
     double free_share =
         sampled_share(analysis->table, growth, (double)record->free_heap_gained_bytes);
-    if (top.frame && live_share >= MIN_SHARE && live_share >= free_share / 2) {
+    double with_deques = held_when_deques_are_full(analysis->profile, growth);
+    bool is_bounded = false;
+    if (with_deques > 0) {
+        is_bounded = say_filling(&finding, growth,
+                                 "a deque that has a maxlen, and so stops at about", with_deques);
+    } else if (top.frame && live_share >= MIN_SHARE && live_share >= free_share / 2) {
         say(&finding, ". Of what stays, ");
         add_share(&finding.text, top.bytes / top.all_bytes);
         say(&finding, " is allocated");
@@ -218,16 +247,19 @@ static void report_growth(const struct analysis *analysis, const struct growth *
                   "MALLOC_MMAP_THRESHOLD_=65536, which keeps large blocks out of the heap "
                   "at some cost in speed");
     } else if (trend->first.bytes[MEMORY_RESERVED] > 0 && reserved < MIN_SHARE * trend->bytes) {
-        if (say_filling(&finding, growth)) {
-            add_note(&finding);
-            return;
-        }
+        is_bounded =
+            say_filling(&finding, growth, "a buffer that was allocated earlier, and so stops by",
+                        (double)trend->last.bytes[MEMORY_RESERVED]);
     } else {
         say(&finding, ". Where it is allocated is unknown");
         buffer_add_text(&finding.advice,
                         record->is_always_sampled
                             ? ""
                             : "laptime run --memory samples the allocations from the start.");
+    }
+    if (is_bounded) {
+        add_note(&finding);
+        return;
     }
     say_forecast(&finding, growth);
     add_finding_as_worded(&finding);

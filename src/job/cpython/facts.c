@@ -91,6 +91,7 @@ void poll_facts(void) {
         /* The second round comes early, since a first step often finishes the set-up. */
         polling.round_due = now + (fact_round++ == 0 ? ROUND_NS / 10 : ROUND_NS);
         read_watched();
+        note_deques(false);
         probe.gpu_follow_waits();
     }
 }
@@ -99,6 +100,7 @@ void restart_facts(void) {
     TAKE_TURN();
     polling.round_due = polling.polled_at = 0;
     calls_until_poll = 0;
+    follow_deques();
 }
 
 static PyObject *watch_fact(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -128,10 +130,17 @@ static PyObject *wants_facts(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     return PyBool_FromLong(probe.facts_are_wanted());
 }
 
+static PyObject *note_last_deques(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    note_deques(true);
+    Py_RETURN_NONE;
+}
+
 bool add_fact_api(PyObject *module) {
     static PyMethodDef functions[] = {{"watch_fact", watch_fact, METH_VARARGS, NULL},
                                       {"note_fact", note_fact, METH_VARARGS, NULL},
                                       {"wants_facts", wants_facts, METH_NOARGS, NULL},
+                                      {"note_deques", note_last_deques, METH_NOARGS, NULL},
                                       {0}};
+    follow_deques();
     return (polling.watched = PyList_New(0)) && PyModule_AddFunctions(module, functions) == 0;
 }
