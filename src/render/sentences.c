@@ -8,6 +8,8 @@
 #include "render/parallel.h"
 
 enum { FINDINGS_SHOWN = 5 };
+/* Any more loops are named after the findings, which must be on the first screen. */
+enum { LEADING_LOOPS = 4 };
 
 static const double NOTABLE_UNCOUNTED = 0.05; /* of a loop's time */
 static const double NOTABLE_EXCESS = 0.01;    /* of the parent */
@@ -153,6 +155,19 @@ static void say_efficiency(struct writer *writer, uint32_t loop) {
     }
 }
 
+/* Says the headlines of up to `count` loops. Returns the row after the last of them. */
+static const struct table_row *say_loops(struct writer *writer, const struct table_row *row,
+                                         const struct table_row *end, size_t count) {
+    for (; row < end && count > 0; row++) {
+        if (row->kind == ROW_SECTION && writer->profile->nodes.items[row->node].loop) {
+            say_headline(writer, row->node);
+            say_efficiency(writer, row->node);
+            count--;
+        }
+    }
+    return row;
+}
+
 void describe_block(const struct sentence_sink *sink, const struct table *table,
                     const struct table_block *block, const struct findings *findings) {
     struct writer writer = {.sink = sink, .profile = table->profile, .findings = findings};
@@ -167,18 +182,14 @@ void describe_block(const struct sentence_sink *sink, const struct table *table,
         }
         send_text(&writer, SENTENCE_HEADLINE);
     }
-    for (const struct table_row *row = first; row < end; row++) {
-        if (row->kind == ROW_SECTION && table->profile->nodes.items[row->node].loop) {
-            say_headline(&writer, row->node);
-            say_efficiency(&writer, row->node);
-        }
-    }
+    const struct table_row *rest = say_loops(&writer, first, end, LEADING_LOOPS);
     if (block == table->blocks.items && findings->loops == 0) {
         say_efficiency(&writer, NO_NODE);
     }
     if (block == table->blocks.items) {
         describe_findings(sink, findings);
     }
+    say_loops(&writer, rest, end, SIZE_MAX);
     for (const struct table_row *row = first; row < end; row++) {
         if (row->kind == ROW_SECTION) {
             say_notes(&writer, row->node);

@@ -75,7 +75,14 @@ def test_no_name_is_cut(tmp_path, columns):
         assert check_printed_sums(text)[names[0]] == pytest.approx(0.1)
 
 
-def test_the_first_screen_holds_the_verdict(tmp_path):
-    text = run(LAPTIME, "report", with_a_slow_step().save(tmp_path), env={"COLUMNS": "80"}).stdout
+@pytest.mark.parametrize("inner_loops", [0, 30])
+def test_the_first_screen_holds_the_verdict(tmp_path, inner_loops):
+    job = with_a_slow_step()
+    for _ in job.steps([200]):
+        for loop in range(inner_loops):
+            for _ in job.steps(2, f"inner {loop}"):
+                job.spend(0.1)
+    text = run(LAPTIME, "report", job.save(tmp_path), env={"COLUMNS": "80"}).stdout
+    assert text.count(": 2 steps in") == inner_loops
     screen = " ".join(" ".join(text.splitlines()[:24]).split())
     assert all(words in screen for words in ("Wall time", "Step 137", "keep the items in a list"))
