@@ -39,6 +39,7 @@ class Run:
         self.rss = 100e6
         self.dt = 0.0
         self.has_io = False  # whether its I/O, which is none, is known
+        self.is_worker = False
         self.holds_gil = True  # while it runs
         self.uses_cuda = False
         self.rates = {}  # for each second from now on, by the name of a summed series
@@ -209,7 +210,7 @@ class Run:
     def _payloads(self):
         rank = 0 if self.rank is None else self.rank + 1
         cpu, wait = (sum(used[i] for used in self._usage.values()) for i in range(2))
-        process = varints(7, rank, 0, 0, self._now, 0) + self.end
+        process = varints(7, rank, 2 * self.is_worker, 0, self._now, 0) + self.end
         process += varints(
             1 | 2 * self.has_io, cpu, wait, 0, 0, round(self.rss), 0, 1, self._world_size
         )
@@ -267,5 +268,7 @@ class Run:
     def save(self, directory):
         directory.mkdir(exist_ok=True)
         data = segments.file_header() + b"".join(map(segments.write_chunk, self.chunks()))
-        (directory / f"host-{self.rank or 0:08x}-00000000.seg").write_bytes(data)
+        (
+            directory / f"host-{(self.rank or 0) + 256 * self.is_worker:08x}-00000000.seg"
+        ).write_bytes(data)
         return directory

@@ -22,6 +22,14 @@ void blame_steady_cost(struct finding *finding, sample_judge *use);
  * that ran meanwhile, if there was one. */
 bool blame_suspension(struct finding *finding, double seconds);
 
+/* Sets the culprit and cause of a finding that has its cost, and whose place is the loop's `data`.
+ * If the loop only waits there, the culprit is what the workers or other threads do meanwhile. */
+void blame_wait_for_data(struct finding *finding);
+bool blames_workers(const struct profile *profile, const struct finding *finding);
+
+/* Says ". Meanwhile the workers compute, in f (file:line)", or the like. */
+void say_workers(struct finding *finding);
+
 /* A slow step may only have waited for another rank. This then moves the finding to the rank and
  * the section that were late. */
 void blame_rank(struct finding *finding);

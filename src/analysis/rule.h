@@ -53,6 +53,7 @@ struct rule {
     X(gc_rule)                                                                                     \
     X(gpu_idle_rule)                                                                               \
     X(gpu_wait_rule)                                                                               \
+    X(growing_wait_rule)                                                                           \
     X(hang_rule)                                                                                   \
     X(hotspot_rule)                                                                                \
     X(imbalance_rule)                                                                              \

@@ -177,6 +177,14 @@ def test_a_setting(found, name):
     assert not in_python or findings(slow, False) == []  # kernels are not slowed by it
 
 
+def test_larger_batches_would_not_speed_up_a_dataset(found):
+    job = made(loader__batch_size=1)
+    for _ in job.steps(300):
+        job.timed("data", 9, "/site-packages/torch/utils/data/_utils/fetch.py:fetch __getitem__")
+        job.timed("forward", 1, LAYER)
+    assert [each["kind"] for each in found(job)] == ["input_bound"]
+
+
 def test_a_tracer_that_comes_on_only_at_the_end_is_not_blamed(found):
     job = Run().facts(python__tracemalloc="false")
     assert (

@@ -264,6 +264,25 @@ def test_waits_that_only_even_out_are_no_drift(tmp_path, workers, steps):
         assert "drift" not in [finding["kind"] for finding in found(job, tmp_path)]
 
 
+@pytest.mark.parametrize("workers", [1, 2, 4, 8])
+@pytest.mark.parametrize(
+    ("batch_ms", "kind", "cost_s"),
+    [
+        (lambda step: 5 + step / 20, "drift", 3.4),
+        (lambda step: 5 + 20 * (step >= 200), "drift", 4),
+        (lambda step: 10, "input_bound", 3.2),
+    ],
+)
+def test_a_wait_for_workers_that_grows_is_drift(tmp_path, workers, batch_ms, kind, cost_s):
+    worker = Run()
+    worker.is_worker = True
+    worker.spend(6000, "decode")
+    worker.save(tmp_path / "run")
+    (finding,) = found(fed_by_workers(Run(), 400, workers, batch_ms), tmp_path)
+    assert gist(finding) == (kind, "data", "decode")
+    assert finding["cost_s"] == pytest.approx(cost_s, rel=0.1)
+
+
 def test_a_worker_that_slows_down_is_drift(tmp_path):
     job = fed_by_workers(Run(), 200, 1, lambda step: 20 + step / 10)
     (drift,) = [finding for finding in found(job, tmp_path) if finding["kind"] == "drift"]

@@ -54,6 +54,11 @@ def test_a_folder_of_ranks(tmp_path):
         assert busy_s == pytest.approx(expected(f"ddp-rank{rank}.json.gz")["busy_s"])
 
 
+def test_a_wait_for_copies_is_not_a_second_finding():
+    findings = report(real("h100-nsight.sqlite"))["findings"]
+    assert [each["kind"] for each in findings] == ["copy_bound"]
+
+
 def test_nvtx_ranges_lose_their_numbers():
     document = report(real("h100-nsight.sqlite"))
     names = {row["path"][-1] for row in document["sections"]}

@@ -186,6 +186,8 @@ const struct known_cost torch_costs[] = {
      "The loader's batch size is {loader.batch_size}, so the time goes to the overhead of each "
      "call and not to arithmetic",
      "raise the DataLoader's batch_size", .saves = 0.8, .min_share = 0.5,
+     /* A dataset's work is for each item, however they are batched. */
+     .unless = "torch/utils/data/_utils/fetch.py:fetch", .flags = CALLS_BACK,
      .needs = "loader.batch_size<3 python>0.35 gpu<1"},
     {0},
 };

@@ -89,4 +89,12 @@ static void find(const struct analysis *analysis) {
     }
 }
 
-const struct rule copy_bound_rule = {"copy_bound", LAYER_STEADY, find, .needs_no_loop = true};
+/* If the copies and a wait together take more than all of the time, the wait is for them. */
+static bool explains(const struct profile *profile, const struct finding *own,
+                     const struct finding *other) {
+    (void)profile;
+    return other->rule == &gpu_wait_rule && own->share + other->share > 1;
+}
+
+const struct rule copy_bound_rule = {"copy_bound", LAYER_STEADY, find, explains,
+                                     .needs_no_loop = true};

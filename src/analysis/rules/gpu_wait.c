@@ -4,6 +4,7 @@
 #include "analysis/wording.h"
 
 static const double MIN_SHARE = 0.15;
+static const double MAIN_LAUNCHER = 0.25; /* of the GPU's work */
 
 static double own_wait(const struct gpu_scope *scope, uint32_t node) {
     return scope->own[node].wait_s;
@@ -30,8 +31,10 @@ static void find(const struct analysis *analysis) {
     say_place(&finding);
     say_function(&finding, ", in ");
     say_share(&finding, ": ");
-    say(&finding, ". The work was launched elsewhere, ");
-    add_share(&finding.text, own_work(&scope, launcher) / scope.totals->work_s);
+    double share = own_work(&scope, launcher) / scope.totals->work_s;
+    say(&finding, share < MAIN_LAUNCHER ? ". The work was launched in many places, at most "
+                                        : ". The work was launched elsewhere, ");
+    add_share(&finding.text, share);
     say(&finding, " of it by ");
     say_path(&finding, launcher);
     add_finding(&finding, "Speed up what was launched, not this line. If the result can wait, as a "

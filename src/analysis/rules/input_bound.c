@@ -10,44 +10,6 @@ static const double MIN_COST_S = 0.02;
 /* What it costs the loop to take one batch from a worker. */
 static const double HAND_OVER_S = 0.4e-3;
 
-static enum sample_use in_data(const struct analysis *analysis, const struct sample_key *key,
-                               uint32_t data) {
-    if (!node_is_under(analysis->profile, key->section, analysis->node)) {
-        return SAMPLE_IGNORED;
-    }
-    return node_is_under(analysis->profile, key->section, data) ? SAMPLE_COUNTS : SAMPLE_COMPARES;
-}
-
-/* An idle worker is in no code of the user's. */
-static enum sample_use at_work(const struct analysis *analysis, const struct sample_key *key,
-                               uint32_t role) {
-    const struct folded_frame *folded = &analysis->folding->frames[key->stack];
-    if (key->process != role || folded->import) {
-        return key->section && node_is_under(analysis->profile, key->section, analysis->node)
-                   ? SAMPLE_COMPARES
-                   : SAMPLE_IGNORED;
-    }
-    return folded->user || key->state == STATE_RUNNING ? SAMPLE_COUNTS : SAMPLE_IGNORED;
-}
-
-static bool has_workers(const struct profile *profile, const struct finding *finding) {
-    return finding->culprit_role != profile->nodes.items[finding->loop].root;
-}
-
-/* Makes the culprit what the workers or other threads were doing, if they were busy. */
-static void ask_the_workers(const struct analysis *analysis, struct finding *finding) {
-    static const enum role roles[] = {ROLE_WORKER, ROLE_THREAD};
-    for (size_t i = 0; i < COUNT_OF(roles) && !has_workers(analysis->profile, finding); i++) {
-        struct culprit busy =
-            find_heaviest(analysis, (struct sample_filter){at_work, roles[i], NULL});
-        if (roles[i] != analysis->profile->nodes.items[analysis->node].root &&
-            busy.samples >= MAX_OF(MIN_SAMPLES, finding->culprit.samples / 2)) {
-            finding->culprit = busy;
-            finding->culprit_role = roles[i];
-        }
-    }
-}
-
 /* The same wait may show as the workers' rhythm, as many spikes, or as a hot function. */
 static bool explains(const struct profile *profile, const struct finding *own,
                      const struct finding *other) {
@@ -56,7 +18,7 @@ static bool explains(const struct profile *profile, const struct finding *own,
         return false;
     }
     if (other->rule->layer == LAYER_PATTERN) {
-        return has_workers(profile, own) && other->affected.period > 0 &&
+        return blames_workers(profile, own) && other->affected.period > 0 &&
                other->period <= MAX_WORKERS;
     }
     if (other->rule->layer == LAYER_SINGLE_STEPS) {
@@ -105,10 +67,7 @@ static bool advise_workers(struct finding *finding) {
 
 static void report_workers(struct finding *finding) {
     bool computes = finding->culprit.by_state[STATE_RUNNING] >= 0.5;
-    say(finding, finding->culprit_role == ROLE_WORKER ? ". Meanwhile the workers "
-                                                      : ". Meanwhile other threads ");
-    say(finding, computes ? "compute" : "are waiting too");
-    say_function(finding, ", in ");
+    say_workers(finding);
     if (!advise_workers(finding)) {
         bool are_full = busy_cores(finding->analysis) >= 0.85 * usable_cores(finding->analysis);
         say(finding,
@@ -130,7 +89,7 @@ static void report(struct finding *finding) {
         add_finding(finding, "Fetch ahead of the loop in another task, or several items at once.");
         return;
     }
-    if (has_workers(analysis->profile, finding)) {
+    if (blames_workers(analysis->profile, finding)) {
         report_workers(finding);
         return;
     }
@@ -161,13 +120,7 @@ static void find(const struct analysis *analysis) {
     finding.place.node = data;
     finding.cost_s =
         fmax(steady_within(analysis, column) - timed_gpu_wait_s(analysis->profile, data), 0);
-    finding.culprit = find_heaviest(analysis, (struct sample_filter){in_data, data, NULL});
-    finding.cause = finding.culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_UNKNOWN;
-    if (!blame_suspension(&finding, finding.cost_s) && finding.culprit.samples > 0 &&
-        finding.cause != CAUSE_COMPUTED) {
-        finding.cause = CAUSE_WAITED;
-        ask_the_workers(analysis, &finding);
-    }
+    blame_wait_for_data(&finding);
     /* Spikes alone do not make a loop input-bound. */
     double spikes_s = 0;
     EACH_EARLIER (other, analysis) {

@@ -1,0 +1,61 @@
+/* Follows a loop's wait for data to the workers or threads that prepare it. */
+#include "analysis/blame.h"
+#include "analysis/wording.h"
+
+static enum sample_use in_data(const struct analysis *analysis, const struct sample_key *key,
+                               uint32_t data) {
+    if (!node_is_under(analysis->profile, key->section, analysis->node)) {
+        return SAMPLE_IGNORED;
+    }
+    return node_is_under(analysis->profile, key->section, data) ? SAMPLE_COUNTS : SAMPLE_COMPARES;
+}
+
+/* An idle worker is in no code of the user's. */
+static enum sample_use at_work(const struct analysis *analysis, const struct sample_key *key,
+                               uint32_t role) {
+    const struct folded_frame *folded = &analysis->folding->frames[key->stack];
+    if (key->process != role || folded->import) {
+        return key->section && node_is_under(analysis->profile, key->section, analysis->node)
+                   ? SAMPLE_COMPARES
+                   : SAMPLE_IGNORED;
+    }
+    return folded->user || key->state == STATE_RUNNING ? SAMPLE_COUNTS : SAMPLE_IGNORED;
+}
+
+bool blames_workers(const struct profile *profile, const struct finding *finding) {
+    return finding->culprit_role != profile->nodes.items[finding->loop].root;
+}
+
+/* Makes the culprit what the workers or other threads were doing, if they were busy. */
+static void ask_the_workers(const struct analysis *analysis, struct finding *finding) {
+    static const enum role roles[] = {ROLE_WORKER, ROLE_THREAD};
+    for (size_t i = 0; i < COUNT_OF(roles) && !blames_workers(analysis->profile, finding); i++) {
+        struct culprit busy =
+            find_heaviest(analysis, (struct sample_filter){at_work, roles[i], NULL});
+        if (roles[i] != analysis->profile->nodes.items[analysis->node].root &&
+            busy.samples >= MAX_OF(MIN_SAMPLES, finding->culprit.samples / 2)) {
+            finding->culprit = busy;
+            finding->culprit_role = roles[i];
+        }
+    }
+}
+
+void blame_wait_for_data(struct finding *finding) {
+    const struct analysis *analysis = finding->analysis;
+    finding->culprit =
+        find_heaviest(analysis, (struct sample_filter){in_data, finding->place.node, NULL});
+    finding->cause =
+        finding->culprit.by_state[STATE_RUNNING] >= 0.5 ? CAUSE_COMPUTED : CAUSE_UNKNOWN;
+    if (!blame_suspension(finding, finding->cost_s) && finding->culprit.samples > 0 &&
+        finding->cause != CAUSE_COMPUTED) {
+        finding->cause = CAUSE_WAITED;
+        ask_the_workers(analysis, finding);
+    }
+}
+
+void say_workers(struct finding *finding) {
+    say(finding, finding->culprit_role == ROLE_WORKER ? ". Meanwhile the workers "
+                                                      : ". Meanwhile other threads ");
+    say(finding, finding->culprit.by_state[STATE_RUNNING] >= 0.5 ? "compute" : "are waiting too");
+    say_function(finding, ", in ");
+}
