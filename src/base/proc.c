@@ -118,11 +118,16 @@ long long proc_status_number(pid_t pid, const char *label, int base) {
     return at ? (long long)strtoull(at + strlen(label), NULL, base) : -1;
 }
 
+int64_t proc_start_unix_ns(unsigned long long started) {
+    int64_t booted = (int64_t)clock_ns(CLOCK_REALTIME) - (int64_t)clock_ns(CLOCK_BOOTTIME);
+    return booted + (int64_t)started * (NS_PER_S / sysconf(_SC_CLK_TCK));
+}
+
 bool proc_cpu_ns(pid_t pid, uint64_t *ns) {
     clockid_t clock;
     struct timespec used = {0};
     bool is_read = clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0;
-    *ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+    *ns = (uint64_t)timespec_ns(used);
     return is_read;
 }
 

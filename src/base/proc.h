@@ -60,6 +60,9 @@ char **proc_read_variables(pid_t pid, struct proc_words *words);
 /* Returns the first number after that label in /proc/PID/status, or -1. */
 long long proc_status_number(pid_t pid, const char *label, int base);
 
+/* Converts a status's `started` to Unix time. */
+int64_t proc_start_unix_ns(unsigned long long started);
+
 /* Reads the CPU time of all of the process's threads, also of those that have ended. */
 bool proc_cpu_ns(pid_t pid, uint64_t *ns);
 

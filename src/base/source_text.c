@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/platform/posix.h"
 #include "base/secrets.h"
 #include "base/ticks.h"
 #include "base/unicode.h"
@@ -125,7 +126,7 @@ bool source_text_read(struct source_text *source, const char *path, int64_t unix
     /* The time of the last change comes after the reading, so that it covers one made meanwhile. */
     bool is_read = room && read(file, room, (size_t)status.st_size) == status.st_size &&
                    (buffer_commit(&source->bytes, (size_t)status.st_size), !fstat(file, &status)) &&
-                   status.st_ctim.tv_sec * (int64_t)NS_PER_S + status.st_ctim.tv_nsec <= unix_ns;
+                   timespec_ns(status.st_ctim) <= unix_ns;
     if (file >= 0) {
         close(file);
     }

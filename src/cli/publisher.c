@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/platform/posix.h"
 #include "base/proc.h"
 #include "base/ticks.h"
 #include "cli/live_findings.h"
@@ -40,10 +41,9 @@ static void make_parents(const char *path) {
     free(copy);
 }
 
-static bool write_whole(int file, const struct buffer *bytes) {
-    errno = file < 0 ? errno : ENOSPC;
-    return file >= 0 && !bytes->failed &&
-           write(file, bytes->bytes, bytes->length) == (ssize_t)bytes->length;
+static bool write_buffer(int file, const struct buffer *bytes) {
+    errno = file < 0 ? errno : ENOMEM;
+    return file >= 0 && !bytes->failed && write_whole(file, bytes->bytes, bytes->length);
 }
 
 /* A scraper must never see half a file, and ignores one whose name does not end in .prom. */
@@ -55,7 +55,7 @@ static void write_prometheus(struct publisher *publisher) {
     buffer_printf(&draft, "%s.%d.part", path, getpid());
     make_parents(path);
     int file = open(buffer_text(&draft), O_WRONLY | O_CREAT | O_EXCL, 0666);
-    if (!write_whole(file, &text) || rename(buffer_text(&draft), path) != 0) {
+    if (!write_buffer(file, &text) || rename(buffer_text(&draft), path) != 0) {
         warn_once(&publisher->has_warned[0], "could not write %s: %s", path, strerror(errno));
         unlink(buffer_text(&draft));
     }
@@ -77,9 +77,7 @@ static int open_events(const char *directory, double now) {
 }
 
 static void write_tensorboard(struct publisher *publisher, bool is_last) {
-    struct timespec clock;
-    clock_gettime(CLOCK_REALTIME, &clock);
-    double now = (double)clock.tv_sec + seconds_of((double)clock.tv_nsec);
+    double now = seconds_of((double)clock_ns(CLOCK_REALTIME));
     struct buffer records = {0};
     if (publisher->events < 0) {
         publisher->events = open_events(publisher->plan->tensorboard, now);
@@ -97,7 +95,7 @@ static void write_tensorboard(struct publisher *publisher, bool is_last) {
     }
     buffer_free(&publisher->written);
     publisher->written = identity;
-    if (!write_whole(publisher->events, &records)) {
+    if (!write_buffer(publisher->events, &records)) {
         warn_once(&publisher->has_warned[1], "could not write to %s: %s",
                   publisher->plan->tensorboard, strerror(errno));
     }

@@ -6,6 +6,7 @@
 
 #include "base/debug_files.h"
 #include "base/demangle.h"
+#include "base/platform/posix.h"
 #include "base/ticks.h"
 
 enum { MAX_INLINED = 32, MAX_LIBRARIES = 64 };
@@ -67,7 +68,7 @@ static void start_reader(struct source_lines *lines, struct source_library *libr
                    strcmp(stamp, buffer_text(&now)) == 0;
     struct stat status;
     if (is_same && fstat(descriptor, &status) == 0) {
-        library->built_unix_ns = status.st_mtim.tv_sec * (int64_t)NS_PER_S + status.st_mtim.tv_nsec;
+        library->built_unix_ns = timespec_ns(status.st_mtim);
     }
     if (descriptor >= 0) {
         close(descriptor);

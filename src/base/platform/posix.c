@@ -19,7 +19,7 @@ static locale_t loaded_locale;
 uint64_t clock_ns(clockid_t clock) {
     struct timespec time;
     clock_gettime(clock, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    return (uint64_t)timespec_ns(time);
 }
 
 void read_host_name(char *name, size_t size) { gethostname(name, size - 1); }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <time.h>
 
+#include "base/platform/posix.h"
 #include "base/proc.h"
 #include "format/totals_codec.h"
 
@@ -84,10 +85,8 @@ void write_totals(struct recorder *recorder, struct watched *process, bool is_fi
 }
 
 void write_status(struct recorder *recorder, bool is_final) {
-    struct timespec real;
-    clock_gettime(CLOCK_REALTIME, &real);
     struct status_record status = {.time = recorder_now(recorder),
-                                   .unix_ns = (int64_t)real.tv_sec * NS_PER_S + real.tv_nsec,
+                                   .unix_ns = (int64_t)clock_ns(CLOCK_REALTIME),
                                    .events_written = recorder->events_written,
                                    .events_thinned = recorder->thinning.events_thinned,
                                    .missed_processes = recorder->missed_processes,

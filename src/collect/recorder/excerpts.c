@@ -1,11 +1,10 @@
 /* Records the user's Python source around its hot lines. People edit a file while its job runs, so
  * it is read when it is first seen in a stack, and only if it is as old as the process. */
 #include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/environment.h"
 #include "base/libraries.h"
+#include "base/platform/posix.h"
 #include "base/proc.h"
 #include "collect/recorder/state.h"
 
@@ -19,12 +18,6 @@ void excerpts_start(struct recorder *recorder) {
     }
 }
 
-static int64_t clock_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 /* A forked worker has the code that its parent loaded. The kernel rounds a start down to a tick. */
 static int64_t start_of_code(struct recorder *recorder, const struct watched *process) {
     for (const struct watched *parent; process->record.info.role == ROLE_WORKER &&
@@ -32,8 +25,7 @@ static int64_t start_of_code(struct recorder *recorder, const struct watched *pr
                                        parent->id < process->id;) {
         process = parent;
     }
-    return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
-           (int64_t)(process->started + 1) * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    return proc_start_unix_ns(process->started + 1);
 }
 
 static struct own_file *file_of(struct excerpts *excerpts, uint32_t path) {
@@ -54,7 +46,7 @@ static bool has_newer_link(char *path, size_t from, int64_t unix_ns) {
         *end = '\0';
         struct stat status;
         has |= lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
-               status.st_ctim.tv_sec * (int64_t)NS_PER_S + status.st_ctim.tv_nsec > unix_ns;
+               timespec_ns(status.st_ctim) > unix_ns;
         *end = kept;
     }
     return has;

@@ -117,13 +117,8 @@ static bool add_launch_id(struct buffer *out, int world_size, pid_t parent, bool
 
 static int64_t began_unix_ns(pid_t pid) {
     struct proc_status status = {0};
-    struct timespec up;
-    struct timespec now;
     proc_read_status(pid, &status);
-    clock_gettime(CLOCK_BOOTTIME, &up);
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t booted = (int64_t)(now.tv_sec - up.tv_sec) * NS_PER_S + now.tv_nsec - up.tv_nsec;
-    return booted + (int64_t)status.started * (NS_PER_S / sysconf(_SC_CLK_TCK));
+    return proc_start_unix_ns(status.started);
 }
 
 struct launch launch_from_environment(const char *given_id, pid_t parent) {

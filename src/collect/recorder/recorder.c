@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/environment.h"
+#include "base/platform/posix.h"
 #include "base/proc.h"
 #include "base/warn.h"
 #include "collect/recorder/run_directory.h"
@@ -67,10 +68,8 @@ struct recorder *recorder_open(const struct recorder_options *options, struct bu
     recorder->start_ticks = ticks_now();
     recorder->start_ns = ticks_reference_ns();
 
-    struct timespec real;
-    clock_gettime(CLOCK_REALTIME, &real);
     struct run_record run = {.job_pid = (uint32_t)options->job,
-                             .started_unix_ns = (int64_t)real.tv_sec * NS_PER_S + real.tv_nsec,
+                             .started_unix_ns = (int64_t)clock_ns(CLOCK_REALTIME),
                              .max_size = options->max_size,
                              .sample_period_ns = options->sampling.period_ns,
                              .has_native_stacks = options->sampling.native,

@@ -8,14 +8,6 @@
 
 #include "job/autoloop/finder.h"
 
-struct environment_call {
-    const lap_name *name;
-    const void *environment; /* never dereferenced */
-    bool is_in_evaluator;    /* a caller's name says that it evaluates the agent */
-    bool takes_step; /* false for a reset, and in a worker that steps for another process's loop */
-    bool is_timed;   /* set by environment_begin */
-};
-
 /* Only for the outermost call. `items` is the number of environments, or 0 if the call failed. */
 void environment_begin(struct environment_call *call);
 void environment_end(const struct environment_call *call, uint64_t items);

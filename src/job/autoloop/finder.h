@@ -38,6 +38,15 @@ struct forward_pass {
     bool has_gradients;
 };
 
+/* One call of an outermost environment's step() or reset(). */
+struct environment_call {
+    const lap_name *name;
+    const void *environment; /* never dereferenced */
+    bool is_in_evaluator;    /* a caller's name says that it evaluates the agent */
+    bool takes_step; /* false for a reset, and in a worker that steps for another process's loop */
+    bool is_timed;   /* set by environment_begin */
+};
+
 enum { KNOWN_MODELS = 16, HELD_PASSES = 16 };
 
 /* A run is a model's inference passes between one piece of training or simulation and the next. */

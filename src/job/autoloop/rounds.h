@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "job/autoloop/environments.h"
+#include "job/autoloop/finder.h"
 
 /* Call before an environment steps or resets. Only a step can begin the first round. The other
  * functions do nothing until one has. */

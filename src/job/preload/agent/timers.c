@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/hash_index.h"
+#include "base/platform/posix.h"
 #include "base/shared_memory.h"
 #include "base/ticks.h"
 #include "job/preload/agent/timers.h"
@@ -111,9 +112,7 @@ static void adopt_threads(struct capture_area *area) {
 }
 
 static void on_tick(struct capture_area *area, const struct thread_timer *timer, void *context) {
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    uint64_t now = (uint64_t)clock.tv_sec * NS_PER_S + (uint64_t)clock.tv_nsec;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
     bool is_picked = hash_mix(now) % MAX_OF(LOAD(area->period_ns), 1) < tick_ns;
     for (size_t slot = 0; is_picked && slot < CAPTURE_SLOTS; slot++) {
         struct capture_request *request = &area->requests[slot];
