@@ -59,6 +59,11 @@ def test_a_wait_for_copies_is_not_a_second_finding():
     assert [each["kind"] for each in findings] == ["copy_bound"]
 
 
+def test_an_idle_share_says_of_which_time_it_is():
+    (finding,) = report(real("a100-alexnet.json.gz"))["findings"]
+    assert "idle for 99% of the time from its first work to its last" in finding["text"]
+
+
 def test_nvtx_ranges_lose_their_numbers():
     document = report(real("h100-nsight.sqlite"))
     names = {row["path"][-1] for row in document["sections"]}

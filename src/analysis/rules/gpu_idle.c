@@ -35,6 +35,9 @@ static bool is_launch_bound(const struct gpu_scope *scope, double idle_s) {
 static void say_idle_share(struct finding *finding, const struct gpu_scope *scope) {
     say_share(finding,
               devices_of(scope) > 1 ? "The GPUs are all idle for " : "The GPU is idle for ");
+    bool is_part_of_run =
+        !scope->analysis->loop && scope->seconds < 0.9 * scope->analysis->profile->wall_s;
+    say(finding, is_part_of_run ? " from its first work to its last" : "");
 }
 
 static void report_launches(const struct gpu_scope *scope, double idle_s) {
