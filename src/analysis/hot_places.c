@@ -306,6 +306,11 @@ static double measure_presence(const struct folding *folding, uint32_t section,
     return elsewhere;
 }
 
+/* laptime's wrappers are named only for the time that they take themselves. */
+static bool is_our_wrapper(const struct stacks *stacks, uint32_t frame) {
+    return strstr(frame_file(stacks, frame), "/laptime/integrations/") != NULL;
+}
+
 /* Beneath the user's frame: the outermost Python function that is not shared, or else the
  * innermost. */
 static uint32_t own_call(const struct stacks *stacks, const struct presence *symbols, uint32_t leaf,
@@ -314,7 +319,8 @@ static uint32_t own_call(const struct stacks *stacks, const struct presence *sym
     for (uint32_t frame = leaf; frame != user; frame = stacks_frame(stacks, frame)->parent) {
         if (symbol_of(stacks, frame)->kind == SYMBOL_PYTHON && !frame_is_inline(stacks, frame) &&
             !is_plumbing(frame_name(stacks, frame)) &&
-            (!call || !is_shared(symbols[stacks_frame(stacks, frame)->symbol]))) {
+            (!call || !(is_shared(symbols[stacks_frame(stacks, frame)->symbol]) ||
+                        is_our_wrapper(stacks, frame)))) {
             call = frame;
         }
     }
@@ -378,7 +384,11 @@ static struct time_tree all_calls(const struct folding *folding, struct hot_filt
         for (uint32_t i = user ? stacks_frame(stacks, user)->depth - 1 : 0, node = 0; i < depth;
              i++) {
             const struct stack_frame *frame = stacks_frame(stacks, frames[i]);
-            node = tree_add(&tree, node, frame->symbol, frames[i] == user ? frame->line : 0, spent);
+            if (frames[i] == user || frames[i] == sum->key.stack ||
+                !is_our_wrapper(stacks, frames[i])) {
+                node = tree_add(&tree, node, frame->symbol, frames[i] == user ? frame->line : 0,
+                                spent);
+            }
         }
     }
     return tree;

@@ -158,8 +158,9 @@ static double bytes_of(const struct memory_site *site, bool is_at_peak) {
     return (double)(is_at_peak ? site->bytes_at_peak : site->gained_bytes);
 }
 
-struct allocator top_allocator(const struct folding *folding, const struct memory_record *record,
-                               bool is_at_peak) {
+static struct allocator largest_allocator(const struct folding *folding,
+                                          const struct memory_record *record, bool is_at_peak,
+                                          uint32_t except) {
     const struct stacks *stacks = &folding->profile->sampled.stacks;
     struct allocator top = {0};
     double top_line_bytes = 0;
@@ -168,6 +169,8 @@ struct allocator top_allocator(const struct folding *folding, const struct memor
         const struct memory_site *site = &record->sites.items[i];
         uint32_t frame =
             i < CANDIDATES && bytes_of(site, is_at_peak) > 0 ? function_frame(folding, site) : 0;
+        frame =
+            frame && except && symbol_of(stacks, frame) == symbol_of(stacks, except) ? 0 : frame;
         double bytes = 0;
         double line_bytes = 0;
         all_bytes += bytes_of(site, is_at_peak);
@@ -187,6 +190,16 @@ struct allocator top_allocator(const struct folding *folding, const struct memor
     }
     top.all_bytes = all_bytes;
     return top;
+}
+
+struct allocator top_allocator(const struct folding *folding, const struct memory_record *record,
+                               bool is_at_peak) {
+    return largest_allocator(folding, record, is_at_peak, 0);
+}
+
+struct allocator next_allocator(const struct folding *folding, const struct memory_record *record,
+                                const struct allocator *top) {
+    return largest_allocator(folding, record, false, top->frame);
 }
 
 double share_of_growth(const struct memory_record *record, const struct memory_trend *trend,

@@ -36,6 +36,10 @@ struct allocator {
 struct allocator top_allocator(const struct folding *folding, const struct memory_record *record,
                                bool is_at_peak);
 
+/* Of what stayed, the largest function after that one. */
+struct allocator next_allocator(const struct folding *folding, const struct memory_record *record,
+                                const struct allocator *top);
+
 /* The part of the trend's growth that those bytes, gained while it was sampled, account for. It is
  * 0 if the samples are from another time. */
 double share_of_growth(const struct memory_record *record, const struct memory_trend *trend,

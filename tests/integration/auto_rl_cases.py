@@ -131,7 +131,8 @@ def case_a_second_environment_evaluates():
     for index in range(6):
         roll_out(environment, model, 2)
         if index % 2:
-            roll_out(other, model, 7)
+            for _ in range(7):
+                other.step(0)
         roll_out(environment, model, 3)
         update(model, optimizer, 1)
     assert steps_and_items() == {
@@ -150,13 +151,26 @@ def case_several_environments_may_all_train():
     check_rounds(3, 12, 3, at_exit())
 
 
-def case_an_environment_that_an_update_follows_is_taken_to_train():
+def case_a_curriculum_adds_and_replaces_environments():
     _, model, optimizer = parts()
-    for environment in [Corridor() for _ in range(6)]:
-        roll_out(environment, model, 5)
+    tasks = [Corridor() for _ in range(3)]
+    for chosen in (tasks[:1], tasks[:1], tasks[:2], tasks[2:], tasks):
+        for environment in chosen:
+            environment.reset()
+            roll_out(environment, model, 5)
+        update(model, optimizer, 1)
+    assert steps_and_items() == {"train": (5, 40), "train/rollout": (40, 40)}
+
+
+def case_an_environment_that_an_update_follows_is_taken_to_train():
+    (environment, model, optimizer), other = parts(), Corridor()
+    roll_out(environment, model, 5)
+    update(model, optimizer, 1)
+    for _ in range(5):
+        other.step(0)
         update(model, optimizer, 1)
     found = steps_and_items()
-    assert (found["train/rollout"], found["train/eval"]) == ((25, 25), (5, 5))
+    assert (found["train/rollout"], found["train/eval"]) == ((9, 9), (1, 1))
 
 
 def case_a_test_that_makes_the_optimizer_is_no_evaluation():

@@ -117,6 +117,28 @@ def case_careless_validation_on_the_training_loader():
     assert {name: row["steps"] for name, row in loops().items()} == {"train": 12, "eval": 8}
 
 
+def case_careless_validation_after_one_that_came_first():
+    (model, optimizer), batches = parts(), loader(10)
+    validate_carelessly(model, batches)  # nothing has shown yet that this is no training
+    for _ in range(3):
+        for batch in loader(6):
+            learn(model, optimizer, batch)
+        validate_carelessly(model, batches)
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 28, "eval": 30}
+
+
+def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
+    (model, optimizer), first, second = parts(), loader(6), loader(3)
+    for batch in first:
+        learn(model, optimizer, batch)
+    for _ in range(5):
+        sum([model(**batch)["loss"] for batch in second]).backward()
+        optimizer.step()
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 18, "eval": 3}
+
+
 def case_careless_inference_with_no_optimizer():
     validate_carelessly(Model(), loader(4))
     assert at_exit() == evaluation(4)

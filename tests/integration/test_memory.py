@@ -154,13 +154,19 @@ def test_a_deque_that_is_still_filling_is_no_leak(tmp_path):
     assert 800 < int(re.search(r"has a maxlen, and so stops at about (\d+) MB", text)[1]) < 900
 
 
-@pytest.mark.parametrize(
-    ("maxlen", "more", "diagnosis"),
-    [(10**8, "", "buffer_too_large"), (2000, "kept.append(np.ones(100_000))", "leak")],
-)
-def test_a_deque_excuses_neither_its_own_size_nor_a_leak(tmp_path, maxlen, more, diagnosis):
-    record_script(tmp_path, START + REPLAY.format(maxlen=maxlen, more=more) + LOOP)
-    assert [each["diagnosis"] for each in findings_of("memory_growth", tmp_path)] == [diagnosis]
+def test_a_deque_of_episodes_that_will_not_fit(tmp_path):
+    more = "replay[-1] = [(np.ones(500), step) for _ in range(100)]"
+    record_script(tmp_path, START + REPLAY.format(maxlen=10**8, more=more) + LOOP)
+    (finding,) = findings_of("memory_growth", tmp_path)
+    assert finding["diagnosis"] == "buffer_too_large"
+
+
+def test_a_deque_excuses_no_leak_beside_it(tmp_path):
+    source = "def remember(): kept.append(np.ones(25_000))"
+    record_script(tmp_path, START + source + REPLAY.format(maxlen=2000, more="remember()") + LOOP)
+    (finding,) = findings_of("memory_growth", tmp_path)
+    assert finding["diagnosis"] == "leak"
+    assert "of that fills a deque that has a maxlen" in finding["text"]
 
 
 SIMULATOR = """

@@ -104,6 +104,17 @@ def test_ranks_that_send_to_each_other_in_turn(tmp_path):
     assert "The others wait in train/[MPI_Recv]" in document["findings"][0]["text"]
 
 
+def test_ranks_that_pickle_in_turn_are_told_to_send_buffers(tmp_path):
+    for rank in range(2):
+        each = Run(rank, 0, rank)
+        for _ in each.steps(STEPS):
+            for sender in range(2):
+                each.spend(0.1 + 10 * (rank == sender), "swap !mpi4py.MPI.send")
+                each.timed(*(("[MPI_Send]", 1) if rank == sender else ("[MPI_Recv]", 11)), "spin")
+        each.save(tmp_path)
+    assert "Pass arrays to Send, Recv" in report(tmp_path)["findings"][0]["advice"]
+
+
 def test_a_pipeline_with_even_work_is_no_imbalance(tmp_path):
     for rank in range(2):
         each = Run(rank, 0, rank)

@@ -51,6 +51,17 @@ def test_it_stays_short_however_much_there_is(tmp_path):
     assert "The JSON has" in text
 
 
+def test_laptimes_own_wrappers_are_not_named(tmp_path):
+    job = Run()
+    stack = "/site-packages/laptime/integrations/_generate.py:watched /site-packages/a/b.py:"
+    for _ in job.steps(200):
+        job.timed("forward", 10, stack + "forward")
+        job.spend(10, stack + "choose")
+    text = run(LAPTIME, "report", job.save(tmp_path)).stdout
+    assert "choose" in text
+    assert "watched" not in text
+
+
 def test_it_goes_with_no_other_format(tmp_path):
     assert "--brief goes with" in run(LAPTIME, "report", "--brief", "--json", status=2).stderr
 

@@ -366,6 +366,17 @@ def test_evaluation_that_rivals_the_training(found, eval_steps, rounds, count):
     assert gists(found(job)) == [("evaluation", "frequent_evaluation")] * count
 
 
+def test_one_evaluation_with_gaps_of_its_own_is_not_frequent(found):
+    job = train(made(), range(50))
+    for _ in job.steps(100, "eval"):
+        job.timed("forward", 10, LAYER)
+    for turn in range(1, 20):
+        job.spend(50, "next_loader")
+        for _ in job.steps(range(100 * turn, 100 * turn + 100), "eval"):
+            job.timed("forward", 10, LAYER)
+    assert "evaluation" not in [each["kind"] for each in found(train(job, range(50, 100)))]
+
+
 TABLE = {"model__largest_size": 8e6, "optimizer__tensors": 4, "optimizer__mean_size": 2.1e6}
 
 

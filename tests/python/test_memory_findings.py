@@ -128,6 +128,23 @@ def test_memory_that_is_bounded_is_no_finding(tmp_path, memory, note):
     assert note in text if note else "Memory" not in text
 
 
+@pytest.mark.parametrize(
+    ("in_deque", "filled_at_s", "function"),
+    [(0.7, 10, "remember"), (0.3, 10, "observe"), (1, 2, "observe"), (1, 10, None)],
+)
+def test_what_fills_a_bounded_deque_is_not_blamed(tmp_path, in_deque, filled_at_s, function):
+    job = Run()
+    for second in range(11):
+        held = 1e6 + 1e8 * in_deque * min(second, filled_at_s)
+        full = 2e9 if filled_at_s == 10 else 1e6 + 1e8 * filled_at_s
+        job.facts(python__deques=f"{held:.0f} {full:.0f} {second * 10**9}")
+    for _ in job.steps(1000):
+        job.timed("forward", 10, "/site-packages/torch/nn/modules/linear.py:forward")
+    job.memory(leaking, gains={"observe": 350, "remember": 150})
+    findings = report(job.save(tmp_path))["findings"]
+    assert [each["function"] for each in findings] == [function] * bool(function)
+
+
 def test_a_buffer_that_will_not_fit(tmp_path):
     (finding,) = findings_on(tmp_path, leaking, reserved=lambda part: 20_000)
     assert finding["diagnosis"] == "buffer_too_large"

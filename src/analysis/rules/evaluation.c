@@ -26,22 +26,31 @@ static const struct profile_node *training_around(const struct analysis *analysi
     return found;
 }
 
-/* A pass begins after a gap that has room for a step of training. */
-static double count_passes(const struct analysis *analysis, const struct profile_loop *training) {
-    double passes = 0;
+/* Counts the loop's gaps that have room for a step of the other. */
+static double count_turns(const struct profile_loop *loop, const struct profile_loop *other) {
+    double turns = 0;
     double rows = 0;
-    EACH_ROW (step, analysis->table) {
-        bool counts = row_is_unbiased(analysis->table, step);
-        passes += counts && step->gap_s >= training->step_time.p50_s;
+    EACH_ROW (step, loop->table) {
+        bool counts = row_is_unbiased(loop->table, step);
+        turns += counts && step->gap_s >= other->step_time.p50_s;
         rows += counts;
     }
-    return round(passes * (double)analysis->loop->step_count / rows);
+    return round(turns * (double)loop->step_count / rows);
+}
+
+/* An evaluation may have gaps of its own, so the training must show the same turns. The last
+ * evaluation comes after it, and is in none of its gaps. */
+static double count_passes(const struct profile_loop *evaluation,
+                           const struct profile_loop *training) {
+    return training->between_s < evaluation->total_s / 2
+               ? 0
+               : fmin(count_turns(evaluation, training), count_turns(training, evaluation) + 1);
 }
 
 static void find(const struct analysis *analysis) {
     const struct profile_node *own = &analysis->profile->nodes.items[analysis->node];
     const struct profile_node *training = is_evaluation(own) ? training_around(analysis) : NULL;
-    double passes = training ? count_passes(analysis, training->loop) : 0;
+    double passes = training ? count_passes(analysis->loop, training->loop) : 0;
     if (!training || !(passes >= MIN_PASSES)) {
         return;
     }

@@ -212,6 +212,10 @@ static struct finding start_finding(const struct analysis *analysis, const char 
     return finding;
 }
 
+static int64_t step_of(const struct thread_wait *wait) {
+    return wait->thread->last.key.section ? wait->thread->last.step : NO_STEP;
+}
+
 static void blame_thread(struct finding *finding, const struct thread_wait *cause) {
     finding->culprit.frame = place_of(cause);
     finding->culprit.line = stacks_frame(stacks_of(finding->analysis), place_of(cause))->line;
@@ -222,8 +226,7 @@ static void blame_thread(struct finding *finding, const struct thread_wait *caus
 
 static void report_busy(const struct analysis *analysis, const struct wait_chain *chain) {
     const struct thread_wait *busy = chain->stuck ? chain->stuck : chain->loop;
-    struct finding finding =
-        start_finding(analysis, "The job is held up", chain->loop->thread->last.step);
+    struct finding finding = start_finding(analysis, "The job is held up", step_of(chain->loop));
     finding.kind = "unfinished_step";
     finding.cause = CAUSE_COMPUTED;
     finding.rank = chain->loop->process->rank;
@@ -242,9 +245,8 @@ static void report(const struct analysis *analysis, const struct wait_chain *cha
     cause = chain->gone && (is_rank_gone || (chain->gone->user && is_main_thread(chain->gone)))
                 ? chain->gone
                 : cause;
-    const struct sample *last = &(chain->peer ? chain->peer : chain->loop)->thread->last;
     struct finding finding =
-        start_finding(analysis, "The job hangs", last->key.section ? last->step : NO_STEP);
+        start_finding(analysis, "The job hangs", step_of(chain->peer ? chain->peer : chain->loop));
     finding.rank =
         chain->ranks_agree ? NO_RANK : (is_rank_gone ? cause : chain->loop)->process->rank;
     blame_thread(&finding, cause);
@@ -312,7 +314,8 @@ static void find(const struct analysis *analysis) {
         report(analysis, &chain);
     } else if (waits && analysis->profile->stall.since > 0 &&
                find_busy_thread(analysis->folding, waits, &chain) &&
-               chain.loop->thread->last.key.section && chain.loop->thread->last.step != NO_STEP) {
+               (step_of(chain.loop) != NO_STEP || chain.loop->process->state == END_KILLED)) {
+        /* Work between or after the steps is expected to be long, unless someone gave up on it. */
         report_busy(analysis, &chain);
     }
     free(waits);

@@ -4,6 +4,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/evidence.h"
+#include "analysis/patterns.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"
 #include "model/ranks.h"
@@ -52,6 +53,14 @@ static void find(const struct analysis *analysis) {
     finding.diagnosis = "uneven_ranks";
     blame_steady_cost(&finding, in_place);
     word(&finding, balance);
+    /* Outside MPI's own calls, mpi4py's time is that of pickling. */
+    if (balance->is_in_turn && finding.culprit.callee &&
+        text_matches("mpi4py.MPI.*{send,recv,sendrecv}",
+                     frame_name(stacks_of(analysis), finding.culprit.callee))) {
+        advise_at(&finding, finding.culprit.frame,
+                  "each rank waits while another pickles its message. Pass arrays to Send, Recv or "
+                  "Sendrecv, which take them as they are");
+    }
     add_finding(&finding,
                 balance->is_in_turn
                     ? "Even out the work before each such call, and not only the step's total."

@@ -9,8 +9,8 @@
 static const double MIN_SHARE = 0.3;   /* of the growth, for what is named as its cause */
 static const double MIN_COPIED = 64e6; /* any forked Python copies some tens of megabytes */
 static const double MIN_NOTED = 64e6;
-/* Of the growth. The size of a deque's items is an estimate, and is up to a second old. */
-static const double MIN_IN_DEQUES = 0.6;
+/* Of the growth. The rest is put down to the error in estimating the size of a deque's items. */
+static const double ALL_IN_DEQUES = 0.85;
 
 struct growth {
     const struct process_memory *memory;
@@ -179,25 +179,38 @@ static bool say_filling(struct finding *finding, const struct growth *growth, co
     return fits;
 }
 
-/* Returns what the process will hold once its bounded deques are full, or 0 if they do not account
- * for its growth. */
-static double held_when_deques_are_full(const struct profile *profile,
-                                        const struct growth *growth) {
-    double first = NAN;
-    double most = 0;
-    double room = 0;
+/* The job's deques that have a maxlen. */
+struct deques {
+    double share;      /* of the growth */
+    double room_bytes; /* that they have yet to fill */
+};
+
+static struct deques deques_in(const struct analysis *analysis, const struct growth *growth) {
+    const struct profile *profile = analysis->profile;
+    const struct memory_trend *trend = &growth->trend;
+    struct reading {
+        double bytes;
+        double full_bytes;
+        double step;
+    } first = {0}, filling = {0}, own = {0};
     ARRAY_EACH (fact, profile->facts) {
-        char *rest;
-        double bytes = strcmp(fact->name, "python.deques") ? 0 : parse_plainly(fact->value, &rest);
-        if (bytes > 0 && bytes >= most) {
-            first = isnan(first) ? bytes : first;
-            most = bytes;
-            room = parse_plainly(rest, NULL) - bytes;
+        if (growth->memory->role == ROLE_MAIN && strcmp(fact->name, "python.deques") == 0) {
+            char *rest;
+            own.bytes = parse_plainly(fact->value, &rest);
+            own.full_bytes = parse_plainly(rest, &rest);
+            double ns = parse_plainly(rest, NULL) - (double)profile->source.started_unix_ns;
+            own.step = step_at(analysis->table, (uint64_t)fmin(fmax(ns, 0), 0x1p63));
+            first = first.bytes > 0 ? first : own;
+            filling = own.bytes < own.full_bytes && own.bytes > filling.bytes ? own : filling;
         }
     }
-    bool explains = growth->memory->role == ROLE_MAIN && room >= 0 &&
-                    most - first >= MIN_IN_DEQUES * growth->trend.bytes;
-    return explains ? (double)growth->trend.last.bytes[MEMORY_HELD] + room : 0;
+    double steps =
+        step_at(analysis->table, trend->last.time) - step_at(analysis->table, trend->first.time);
+    double bytes = (filling.bytes - first.bytes) / (filling.step - first.step) * steps;
+    /* A deque that was full long ago says nothing of what has grown since. */
+    bytes = fmin(bytes, (fmax(own.bytes, filling.bytes) - first.bytes) / ALL_IN_DEQUES);
+    return (struct deques){filling.step > first.step ? bytes / trend->bytes : 0,
+                           fmax(own.full_bytes - own.bytes, 0)};
 }
 
 /* A leak grows by the step, so it gains less in a given time if the steps were slower while it was
@@ -223,11 +236,24 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     double live_share = sampled_share(analysis->table, growth, top.all_bytes);
     double free_share =
         sampled_share(analysis->table, growth, (double)record->free_heap_gained_bytes);
-    double with_deques = held_when_deques_are_full(analysis->profile, growth);
+    struct deques deques = deques_in(analysis, growth);
+    bool is_partly_bounded = deques.share >= MIN_SHARE / 2 && deques.share < ALL_IN_DEQUES;
+    if (is_partly_bounded) {
+        say(&finding, ". About ");
+        add_share(&finding.text, deques.share);
+        say(&finding, " of that fills a deque that has a maxlen, and will stop");
+    }
+    /* An allocator with the deques' own share is the one that fills them. */
+    if (is_partly_bounded && top.frame &&
+        fabs(top.bytes / top.all_bytes - deques.share) < MIN_SHARE / 2) {
+        struct allocator next = next_allocator(analysis->folding, record, &top);
+        top = next.frame && next.bytes < ALL_IN_DEQUES * top.bytes ? next : top;
+    }
     bool is_bounded = false;
-    if (with_deques > 0) {
-        is_bounded = say_filling(&finding, growth,
-                                 "a deque that has a maxlen, and so stops at about", with_deques);
+    if (deques.share >= ALL_IN_DEQUES) {
+        is_bounded =
+            say_filling(&finding, growth, "a deque that has a maxlen, and so stops at about",
+                        (double)trend->last.bytes[MEMORY_HELD] + deques.room_bytes);
     } else if (top.frame && live_share >= MIN_SHARE && live_share >= free_share / 2) {
         say(&finding, ". Of what stays, ");
         add_share(&finding.text, top.bytes / top.all_bytes);
@@ -261,7 +287,9 @@ static void report_growth(const struct analysis *analysis, const struct growth *
         add_note(&finding);
         return;
     }
-    say_forecast(&finding, growth);
+    if (!is_partly_bounded) {
+        say_forecast(&finding, growth);
+    }
     add_finding_as_worded(&finding);
 }
 

@@ -42,6 +42,7 @@ struct forward_pass {
 struct environment_call {
     const lap_name *name;
     const void *environment; /* never dereferenced */
+    uint64_t site;           /* stands for the line that stepped it since its latest reset */
     bool is_in_evaluator;    /* a caller's name says that it evaluates the agent */
     bool takes_step; /* false for a reset, and in a worker that steps for another process's loop */
     bool is_timed;   /* set by environment_begin */
@@ -92,9 +93,10 @@ struct validation {
     const void *trained;   /* the latest loader whose batch had a backward pass */
     const void *evaluated; /* the latest whose first batch had a training pass, but no backward */
     uint64_t feed;         /* the latest pass of such a loader, which is the loop `eval` */
-    uint64_t batches;      /* of the loop `train` */
-    uint64_t skipped;      /* those of them with no backward pass */
-    bool was_wrong;        /* such a pass had a backward pass after all, so no more are trusted */
+    bool has_skipped;      /* some batch of the loop `train` had no backward pass */
+    uint64_t in_a_row;     /* the batches since then */
+    bool is_latest_work;   /* nothing has been learnt since that pass began */
+    bool was_wrong;        /* such a pass was learnt from after all, so no more are trusted */
 };
 
 enum { HELD_COLLECTIONS = 2048 };
@@ -160,7 +162,9 @@ struct rounds {
     bool has_evaluated;        /* in this round */
     bool misjudged_evaluation; /* an update followed only an evaluation, so no more are found */
     const void *environment;   /* the latest that a rollout stepped */
-    bool has_several;          /* the first round stepped several environments */
+    uint64_t site;             /* from where it did */
+    bool has_several;          /* rollouts have stepped several environments */
+    const void *evaluated;     /* the latest other one that was taken to evaluate */
 };
 
 enum { COUNTED_FUNCTIONS = 16 };

@@ -80,7 +80,6 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     work = finder->is_in_environment ? WORK_NONE : work;
     if (work >= WORK_LEARNS) {
         finder->has_learned = true;
-        validation_note_learning(finder, found_step(thread));
         rounds_enter_update(thread);
     }
     if (finder->journal.stack) {
@@ -117,6 +116,9 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
 
 bool found_begin(const lap_name *name, enum work work) {
     struct thread *thread = finder_enter();
+    if (thread && work >= WORK_LEARNS) {
+        validation_note_learning(thread->finder, found_step(thread));
+    }
     if (thread) {
         evaluation_before_work(thread, work);
     }

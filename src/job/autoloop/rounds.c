@@ -130,15 +130,21 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
     if (!rounds->are_on && call->takes_step) {
         begin_rounds(thread);
     }
-    /* An agent that has learnt from one environment alone uses a second one to be evaluated. */
+    /* An agent that has learnt from one environment alone is evaluated in a second, unless that is
+     * stepped by the same line, as in a curriculum. */
     bool is_other = rounds->environment && call->environment != rounds->environment;
     bool has_learnt = rounds->is_updating || rounds->usual_steps > 0;
+    bool is_apart =
+        call->takes_step ? call->site != rounds->site : call->environment == rounds->evaluated;
     rounds->is_evaluating =
         rounds->are_on && !rounds->misjudged_evaluation &&
-        (call->is_in_evaluator || (is_other && has_learnt && !rounds->has_several));
-    if (!rounds->is_evaluating && call->takes_step) {
+        (call->is_in_evaluator || (is_other && is_apart && has_learnt && !rounds->has_several));
+    if (call->takes_step && rounds->is_evaluating) {
+        rounds->evaluated = call->environment;
+    } else if (call->takes_step) {
         rounds->has_several |= is_other;
         rounds->environment = call->environment;
+        rounds->site = call->site;
     }
     enter_rollout(thread);
 }

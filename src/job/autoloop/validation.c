@@ -1,13 +1,13 @@
 #include "job/autoloop/validation.h"
 
-/* A job that skips the backward pass of more batches than one in this many sums their losses. */
-enum { BATCHES_PER_SKIP = 4 };
+/* A job that sums the losses of its batches never has this many in a row with a backward pass. */
+enum { MIN_IN_A_ROW = 4 };
 
 static bool expects_backward(const struct finder *finder) {
     const struct validation *validation = &finder->validation;
     return !validation->was_wrong && !finder->groups_batches &&
            (finder->has_learned || !LOAD(job_has_optimizer)) &&
-           validation->skipped * BATCHES_PER_SKIP <= validation->batches;
+           (!validation->has_skipped || validation->in_a_row >= MIN_IN_A_ROW);
 }
 
 bool validation_is_possible(const struct thread *thread, const struct feed *feed) {
@@ -31,12 +31,13 @@ bool validation_note_ask(struct finder *finder, const struct feed *feed, const s
         validation->evaluated = feed->loader;
         validation->trained = validation->trained == feed->loader ? NULL : validation->trained;
     } else if (is_training) {
-        validation->batches++;
-        validation->skipped += !step->found.has_backward;
+        validation->has_skipped |= !step->found.has_backward;
+        validation->in_a_row = step->found.has_backward ? validation->in_a_row + 1 : 0;
         validation->trained = step->found.has_backward ? feed->loader : validation->trained;
     }
     if (is_held || is_mistaken || validation->feed == feed->id) {
         finder->evaluation.awaits_backward = false;
+        validation->is_latest_work = true;
     }
     return is_mistaken;
 }
@@ -46,6 +47,9 @@ void validation_note_learning(struct finder *finder, const struct step *step) {
     if (finder->journal.stack && finder->journal.feed.loader == validation->evaluated) {
         validation->evaluated = NULL;
     }
-    validation->was_wrong |=
-        !finder->journal.stack && step && step->found.feed && step->found.feed == validation->feed;
+    /* With no training pass of its own, the backward pass is that of the validation's losses. */
+    validation->was_wrong |= (validation->is_latest_work && !finder->evaluation.awaits_backward) ||
+                             (!finder->journal.stack && step && step->found.feed &&
+                              step->found.feed == validation->feed);
+    validation->is_latest_work = false;
 }

@@ -9,7 +9,11 @@ enum {
     /* The newest items are often still in variables, which would seem to share them. */
     SAMPLED_INDEX = 16,
     MAX_PARTS = 256,
-    TENSOR_OVERHEAD = 400, /* what torch's own C++ objects take */
+    SAMPLED_ELEMENTS = 8,  /* of a long list, such as an episode */
+    OBJECT_OVERHEAD = 24,  /* the allocator's and the collector's */
+    ARRAY_OVERHEAD = 64,   /* NumPy's shape and strides */
+    TENSOR_OVERHEAD = 400, /* torch's own C++ objects */
+    DICT_ENTRY_BYTES = 48,
 };
 
 static const double MIN_NOTED_BYTES = 16e3;
@@ -74,8 +78,13 @@ struct parts {
 
 static int add_part(PyObject *object, void *context) {
     struct parts *parts = context;
-    if (parts->count < MAX_PARTS && !PyCallable_Check(object) && !PyModule_Check(object)) {
-        double share = parts->share / (double)Py_REFCNT(object);
+    if (object && parts->count < MAX_PARTS && !PyCallable_Check(object) &&
+        !PyModule_Check(object)) {
+        Py_ssize_t references = Py_REFCNT(object);
+        for (size_t i = 0; i < parts->count; i++) {
+            references -= parts->items[i].object == object; /* those are only ours */
+        }
+        double share = parts->share / (double)references;
         parts->items[parts->count++] = (struct part){Py_NewRef(object), share};
     }
     return 0;
@@ -83,7 +92,7 @@ static int add_part(PyObject *object, void *context) {
 
 static double own_bytes(PyObject *object, bool is_tensor) {
     const PyTypeObject *type = Py_TYPE(object);
-    double bytes = (double)type->tp_basicsize;
+    double bytes = (double)type->tp_basicsize + OBJECT_OVERHEAD;
     if (is_tensor) {
         PyObject *is_cpu = PyObject_GetAttrString(object, "is_cpu");
         Py_XDECREF(is_cpu);
@@ -91,7 +100,10 @@ static double own_bytes(PyObject *object, bool is_tensor) {
                as_count(is_cpu == Py_True ? PyObject_GetAttrString(object, "nbytes") : NULL);
     }
     if (strcmp(type->tp_name, "numpy.ndarray") == 0) {
-        return bytes + as_count(PyObject_GetAttrString(object, "nbytes"));
+        return bytes + ARRAY_OVERHEAD + as_count(PyObject_GetAttrString(object, "nbytes"));
+    }
+    if (PyDict_Check(object)) {
+        return bytes + (double)PyDict_Size(object) * DICT_ENTRY_BYTES;
     }
     if (PyBytes_Check(object) || PyByteArray_Check(object)) {
         return bytes + (double)Py_SIZE(object);
@@ -100,6 +112,19 @@ static double own_bytes(PyObject *object, bool is_tensor) {
         return bytes + (double)Py_SIZE(object) * sizeof object;
     }
     return bytes + (PyUnicode_Check(object) ? (double)PyUnicode_GetLength(object) : 0);
+}
+
+static void add_parts_of(PyObject *object, struct parts *parts) {
+    Py_ssize_t length = PyList_Check(object) || PyTuple_Check(object) ? Py_SIZE(object) : 0;
+    if (length > 2 * SAMPLED_ELEMENTS) {
+        parts->share *= (double)length / SAMPLED_ELEMENTS;
+        for (Py_ssize_t i = 0; i < SAMPLED_ELEMENTS; i++) {
+            add_part(PySequence_Fast_GET_ITEM(object, (2 * i + 1) * length / 2 / SAMPLED_ELEMENTS),
+                     parts);
+        }
+    } else if (PyObject_IS_GC(object)) {
+        Py_TYPE(object)->tp_traverse(object, add_part, parts);
+    }
 }
 
 static double bytes_of_item(PyObject *deque, Py_ssize_t index) {
@@ -111,8 +136,8 @@ static double bytes_of_item(PyObject *deque, Py_ssize_t index) {
         bool is_tensor = is_plain_tensor(object);
         parts.share = parts.items[i].share;
         bytes += parts.share * own_bytes(object, is_tensor);
-        if (!is_tensor && PyObject_IS_GC(object)) {
-            Py_TYPE(object)->tp_traverse(object, add_part, &parts);
+        if (!is_tensor) {
+            add_parts_of(object, &parts);
         }
     }
     for (size_t i = 0; i < parts.count; i++) {
@@ -145,8 +170,11 @@ void note_deques(bool is_last) {
     }
     if (held_bytes >= MIN_NOTED_BYTES &&
         (is_last || held_bytes >= NOTED_GROWTH * deques.noted_bytes)) {
-        char value[64];
-        (void)snprintf(value, sizeof value, "%.0f %.0f", held_bytes, full_bytes);
+        char value[96];
+        struct timespec now = {0};
+        (void)timespec_get(&now, TIME_UTC);
+        (void)snprintf(value, sizeof value, "%.0f %.0f %lld%09ld", held_bytes, full_bytes,
+                       (long long)now.tv_sec, (long)now.tv_nsec);
         probe.fact_note("python.deques", value, FACT_OF_EVENT);
         deques.noted_bytes = is_last ? 0 : held_bytes;
     }

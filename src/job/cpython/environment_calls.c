@@ -71,18 +71,27 @@ void note_callers_train(void) {
     drop_result(NULL);
 }
 
+static uint64_t calling_line(void) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyCodeObject *code = frame ? PyFrame_GetCode(frame) : NULL;
+    Py_XDECREF(code);
+    return code ? (uintptr_t)code ^ (uint64_t)PyFrame_GetLineNumber(frame) << 48 : 0;
+}
+
 /* An evaluation begins with a reset or in another environment, so most steps need not look. */
-static bool is_in_evaluator(const Hook *self, const PyObject *environment) {
-    static _Thread_local const PyObject *latest;
-    static _Thread_local bool was_in;
-    if (was_in || !self->ends_step || environment != latest) {
+static void describe_caller(struct environment_call *call) {
+    static _Thread_local struct environment_call latest;
+    if (latest.is_in_evaluator || !latest.takes_step || !call->takes_step ||
+        call->environment != latest.environment) {
         TAKE_TURN();
         PyObject *code = calling_evaluator();
-        was_in = code != NULL;
         Py_XDECREF(code);
+        latest = *call;
+        latest.is_in_evaluator = code != NULL;
+        latest.site = calling_line();
     }
-    latest = environment;
-    return was_in;
+    call->is_in_evaluator = latest.is_in_evaluator;
+    call->site = latest.site;
 }
 
 static uint64_t environments_in(const Hook *self, PyObject *environment) {
@@ -102,8 +111,12 @@ static PyObject *call_environment(PyObject *hook, PyObject *const *args, size_t 
                    ? PyObject_Vectorcall(self->target, args, count, keywords)
                    : hook_call(hook, args, count, keywords);
     }
-    struct environment_call call = {self->name, args[0], is_in_evaluator(self, args[0]),
-                                    .takes_step = self->ends_step && !is_called_by_worker()};
+    bool is_in_worker = is_called_by_worker();
+    struct environment_call call = {self->name, args[0],
+                                    .takes_step = self->ends_step && !is_in_worker};
+    if (!is_in_worker) {
+        describe_caller(&call);
+    }
     if (call.takes_step) {
         note_first_found_step();
     }

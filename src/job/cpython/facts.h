@@ -44,7 +44,8 @@ void poll_device_memory(uint64_t now);
 PyObject *learn_cuda(PyObject *module, PyObject *args);
 
 /* deques.c: from the first call during a recording, each new deque that has a maxlen is followed.
- * The fact python.deques then gives the bytes that they hold, and would hold if they were full. It
- * is noted whenever that has grown by a quarter, and at the end. */
+ * The fact python.deques then gives the bytes that they hold, and would hold if they were full, and
+ * the Unix time in nanoseconds. It is noted whenever that has grown by a quarter, and at the end.
+ */
 void follow_deques(void);
 void note_deques(bool is_last);
