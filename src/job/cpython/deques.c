@@ -109,7 +109,7 @@ static double own_bytes(PyObject *object, bool is_tensor) {
         return bytes + (double)Py_SIZE(object);
     }
     if (PyList_Check(object) || PyTuple_Check(object)) {
-        return bytes + (double)Py_SIZE(object) * sizeof object;
+        return bytes + (double)Py_SIZE(object) * sizeof(PyObject *);
     }
     return bytes + (PyUnicode_Check(object) ? (double)PyUnicode_GetLength(object) : 0);
 }
