@@ -179,6 +179,13 @@ def case_layers_have_their_forward_and_backward_time():
     assert train_by_layers(Stack()) == LAYERS
 
 
+def case_the_first_step_of_a_new_loader_has_its_layers():
+    model = Stack()
+    train_by_layers(model)
+    laptime.reset()
+    assert train_by_layers(model) == LAYERS
+
+
 def case_a_wrapped_model_keeps_its_names():
     assert train_by_layers(Stack(), nn.DataParallel) == LAYERS
 

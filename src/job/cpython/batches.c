@@ -1,6 +1,7 @@
 /* One pass over a data loader. To the job it looks like the loader's own iterator. */
 #include "job/cpython/batch_size.h"
 #include "job/cpython/hook.h"
+#include "job/cpython/layers.h"
 
 typedef struct {
     PyObject_HEAD
@@ -28,6 +29,7 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     note_first_found_step();
     self->wait = ((Hook *)hook)->name;
     self->feed = (struct feed){.guesses_eval = looks_like_evaluation(), .start = NO_STEP};
+    self->feed.is_watched = LOAD(steps_are_watched) || LOAD(steps_have_listener) || follows_layers;
     if (PyVectorcall_NARGS(count) > 0) {
         self->feed.loader = args[0];
         self->counter = batch_counter_for(args[0]);
