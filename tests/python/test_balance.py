@@ -91,28 +91,22 @@ def test_ranks_that_are_late_in_turn_within_a_step(tmp_path, first, second):
     assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx((2, 0.4), rel=1e-4)
 
 
-def test_ranks_that_send_to_each_other_in_turn(tmp_path):
+@pytest.mark.parametrize(
+    ("work", "advice"),
+    [("push", "Even out the work"), ("swap !mpi4py.MPI.send", "Pass arrays to Send, Recv")],
+)
+def test_ranks_that_send_to_each_other_in_turn(tmp_path, work, advice):
     for rank in range(2):
         each = Run(rank, 0, rank)
         for _ in each.steps(STEPS):
             for sender in range(2):
-                each.spend(2 + 10 * (rank == sender), "push")
+                each.spend(2 + 10 * (rank == sender), work)
                 each.timed(*(("[MPI_Send]", 1) if rank == sender else ("[MPI_Recv]", 11)), "spin")
         each.save(tmp_path)
     document = report(tmp_path)
     assert only_finding(document) == ("imbalance", None, "train", 2.0)
     assert "The others wait in train/[MPI_Recv]" in document["findings"][0]["text"]
-
-
-def test_ranks_that_pickle_in_turn_are_told_to_send_buffers(tmp_path):
-    for rank in range(2):
-        each = Run(rank, 0, rank)
-        for _ in each.steps(STEPS):
-            for sender in range(2):
-                each.spend(0.1 + 10 * (rank == sender), "swap !mpi4py.MPI.send")
-                each.timed(*(("[MPI_Send]", 1) if rank == sender else ("[MPI_Recv]", 11)), "spin")
-        each.save(tmp_path)
-    assert "Pass arrays to Send, Recv" in report(tmp_path)["findings"][0]["advice"]
+    assert advice in document["findings"][0]["advice"]
 
 
 def test_a_pipeline_with_even_work_is_no_imbalance(tmp_path):

@@ -15,7 +15,8 @@ bool validation_is_possible(const struct thread *thread, const struct feed *feed
     const struct step *outer = found_step(thread);
     bool feeds_open_step = outer && outer->found.source == FOUND_LOADER &&
                            frame_of(outer)->name == finder->train && !outer->found.has_backward;
-    return !feed->is_framework && !feed->is_watched && feed->loader != finder->validation.trained &&
+    bool is_watched = feed->is_watched || LOAD(thread->checks) & CHECK_OBSERVER;
+    return !feed->is_framework && !is_watched && feed->loader != finder->validation.trained &&
            !feeds_open_step && !finder->evaluation.awaits_backward && expects_backward(finder);
 }
 

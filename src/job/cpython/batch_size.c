@@ -39,8 +39,7 @@ static bool knows_tensors(void) {
     return torch.tensor_type != NULL;
 }
 
-/* Steals the reference to `number`. */
-static Py_ssize_t as_size(PyObject *number) {
+Py_ssize_t as_size(PyObject *number) {
     Py_ssize_t size = number && PyLong_CheckExact(number) ? PyLong_AsSsize_t(number) : 0;
     Py_XDECREF(number);
     PyErr_Clear();

@@ -37,3 +37,7 @@ uint64_t input_size(PyObject *const *inputs, size_t count);
 /* Returns true for a tensor or parameter whose attributes can be read with no Python code running.
  */
 bool is_plain_tensor(PyObject *object);
+
+/* Steals the reference to `number`, which may be NULL. Returns 0 unless it is a positive integer.
+ */
+Py_ssize_t as_size(PyObject *number);

@@ -29,7 +29,7 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     note_first_found_step();
     self->wait = ((Hook *)hook)->name;
     self->feed = (struct feed){.guesses_eval = looks_like_evaluation(), .start = NO_STEP};
-    self->feed.is_watched = LOAD(steps_are_watched) || LOAD(steps_have_listener) || follows_layers;
+    self->feed.is_watched = LOAD(steps_are_watched) || LOAD(steps_have_listener) || layers_are_on();
     if (PyVectorcall_NARGS(count) > 0) {
         self->feed.loader = args[0];
         self->counter = batch_counter_for(args[0]);

@@ -26,16 +26,8 @@ static struct {
     double noted_bytes;
 } deques;
 
-/* Steals the reference. Gives 0 for anything but a number, and leaves no exception. */
-static double as_count(PyObject *number) {
-    double count = number && PyLong_CheckExact(number) ? PyLong_AsDouble(number) : 0;
-    Py_XDECREF(number);
-    PyErr_Clear();
-    return count;
-}
-
 static double maxlen_of(PyObject *deque) {
-    return as_count(PyObject_GetAttrString(deque, "maxlen"));
+    return (double)as_size(PyObject_GetAttrString(deque, "maxlen"));
 }
 
 /* Returns a new reference, or NULL if that slot is free. */
@@ -97,10 +89,10 @@ static double own_bytes(PyObject *object, bool is_tensor) {
         PyObject *is_cpu = PyObject_GetAttrString(object, "is_cpu");
         Py_XDECREF(is_cpu);
         return bytes + TENSOR_OVERHEAD +
-               as_count(is_cpu == Py_True ? PyObject_GetAttrString(object, "nbytes") : NULL);
+               (double)as_size(is_cpu == Py_True ? PyObject_GetAttrString(object, "nbytes") : NULL);
     }
     if (strcmp(type->tp_name, "numpy.ndarray") == 0) {
-        return bytes + ARRAY_OVERHEAD + as_count(PyObject_GetAttrString(object, "nbytes"));
+        return bytes + ARRAY_OVERHEAD + (double)as_size(PyObject_GetAttrString(object, "nbytes"));
     }
     if (PyDict_Check(object)) {
         return bytes + (double)PyDict_Size(object) * DICT_ENTRY_BYTES;

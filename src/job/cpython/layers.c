@@ -36,6 +36,11 @@ static struct {
     PyObject *register_prehook;
 } layers;
 
+bool layers_are_on(void) {
+    TAKE_TURN();
+    return layers.names != NULL;
+}
+
 static void move_to(enum direction direction, uint32_t layer) {
     uint64_t now = probe.ticks_reference_ns();
     layers.tree.items[layers.passes[direction].layer].ns[direction] +=

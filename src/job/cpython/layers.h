@@ -14,6 +14,8 @@
 /* True while this thread's forward pass is followed. */
 extern HIDDEN _Thread_local bool follows_layers;
 
+bool layers_are_on(void);
+
 /* Each takes the arguments of a module's __call__, and runs it with `call`. */
 PyObject *call_model_by_layers(vectorcallfunc call, PyObject *function, PyObject *const *args,
                                size_t count, PyObject *keywords);

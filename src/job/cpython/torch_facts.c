@@ -116,26 +116,19 @@ void note_model_facts(PyObject *model, bool is_training, bool has_gradients) {
     }
 }
 
-/* Steals the reference to `value`. Returns 0 for anything but an integer. */
-static size_t as_number(PyObject *value) {
-    size_t number = value && PyLong_CheckExact(value) ? PyLong_AsUnsignedLongLongMask(value) : 0;
-    Py_XDECREF(value);
-    PyErr_Clear();
-    return number;
-}
-
 /* The share of a mask's columns that are 0 in every row, or -1. It is read from memory, since an
  * operation on the tensor would show to whatever traces torch. */
 static double unused_columns(PyObject *mask) {
     size_t rows = is_plain_tensor(mask) ? input_size(&mask, 1) : 0;
-    bool is_readable = rows > 0 && is_exactly(PyObject_GetAttrString(mask, "is_cpu"), Py_True) &&
-                       as_number(PyObject_GetAttrString(mask, "ndim")) == 2 &&
-                       as_number(PyObject_GetAttrString(mask, "itemsize")) == sizeof(int64_t) &&
-                       is_exactly(PyObject_CallMethod(mask, "is_contiguous", NULL), Py_True);
+    bool is_readable =
+        rows > 0 && is_exactly(PyObject_GetAttrString(mask, "is_cpu"), Py_True) &&
+        (size_t)as_size(PyObject_GetAttrString(mask, "ndim")) == 2 &&
+        (size_t)as_size(PyObject_GetAttrString(mask, "itemsize")) == sizeof(int64_t) &&
+        is_exactly(PyObject_CallMethod(mask, "is_contiguous", NULL), Py_True);
     size_t count =
-        is_readable ? as_number(PyObject_GetAttrString(mask, "nbytes")) / sizeof(int64_t) : 0;
+        is_readable ? (size_t)as_size(PyObject_GetAttrString(mask, "nbytes")) / sizeof(int64_t) : 0;
     uintptr_t address = count > 0 && count <= MAX_MASK_SIZE
-                            ? as_number(PyObject_CallMethod(mask, "data_ptr", NULL))
+                            ? (size_t)as_size(PyObject_CallMethod(mask, "data_ptr", NULL))
                             : 0;
     if (address < MIN_ADDRESS) {
         return -1;
