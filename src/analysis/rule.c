@@ -66,6 +66,18 @@ static void advise_closer_look(struct finding *finding) {
     }
 }
 
+/* Launching takes longer now and then, as when a wait has left JAX's threads asleep. That is no
+ * loss to speak of in a job that then waits far longer for those launches. */
+static bool is_launch_jitter(const struct finding *finding) {
+    enum { FAR_LONGER = 10 };
+    const struct profile *profile = finding->analysis->profile;
+    uint32_t wait = finding->place.node ? profile_find_child(profile, finding->place.node,
+                                                             JAX_WAIT_NAME, strlen(JAX_WAIT_NAME))
+                                        : NO_NODE;
+    return wait && finding->cause != CAUSE_COMPILING && finding->rule != &recompile_rule &&
+           seconds_of((double)profile->nodes.items[wait].total_ns) > FAR_LONGER * finding->cost_s;
+}
+
 /* A job that waits for its results only now and then has slow steps that cost it nothing. And no
  * steady wait is the fault of the line that waits. */
 static bool is_excused_wait(const struct finding *finding) {
@@ -84,7 +96,7 @@ static bool is_excused_wait(const struct finding *finding) {
 void add_finding(struct finding *finding, const char *advice) {
     /* An inner loop has findings of its own. */
     if ((finding->analysis->loop && is_inner_loop(finding->analysis, finding->place.node)) ||
-        is_excused_wait(finding)) {
+        is_excused_wait(finding) || is_launch_jitter(finding)) {
         finding->analysis->findings->failed |= finding->text.failed;
         finding_free(finding);
         return;

@@ -534,6 +534,16 @@ def test_a_loop_that_waits_for_real_workers_says_what_they_do(tmp_path):
     assert "Meanwhile the workers compute" in finding["text"]
 
 
+@pytest.mark.parametrize(("wait_ms", "kinds"), [(40, []), (1, ["periodic"])])
+def test_a_slow_launch_after_a_long_wait_for_jax_is_no_pattern(tmp_path, wait_ms, kinds):
+    job = Run(sampled=False)
+    for step in job.steps(300):
+        with job.section("update"):
+            job.spend(0.05 + 2 * (step % 20 == 0))
+            step % 20 == 19 and job.timed("[jax wait]", wait_ms)
+    assert [finding["kind"] for finding in found(job, tmp_path)] == kinds
+
+
 def test_a_pattern_that_grows_is_one_finding(tmp_path):
     made = Run(noise=0.01)
     for step in made.steps(2000):
