@@ -1,6 +1,8 @@
 /* The methods of environments, in Gymnasium and the libraries that are like it. */
 #include "job/cpython/hook.h"
 
+#include <frameobject.h>
+
 _Thread_local bool is_inside_environment;
 _Thread_local uint64_t environment_steps;
 
