@@ -95,8 +95,9 @@ struct replay {
     struct spread *spreads;
     struct call_list *least_calls; /* for each slot */
     struct call_list calls;        /* of the step that is being read */
-    struct phase_list *all_phases; /* for each slot; NULL if the loop has no sends or receives */
-    struct phase_list phases;      /* of the step that is being read */
+    struct matched_phases
+        *all_phases;          /* for each slot; NULL if the loop has no sends or receives */
+    struct phase_list phases; /* of the step that is being read */
     double first_call_at;
     double last_call_ended_at;
     int64_t calls_step;
@@ -402,7 +403,7 @@ static bool replay_loop(struct profile *profile, struct recording *recording,
         free(replay.least_calls[slot].calls.items);
     }
     for (size_t slot = 0; replay.all_phases && slot < replay.slots; slot++) {
-        free(replay.all_phases[slot].phases.items);
+        matched_phases_free(&replay.all_phases[slot]);
     }
     free(replay.all_phases);
     free(replay.phases.phases.items);

@@ -1,6 +1,10 @@
 #include "model/matched_calls.h"
 
 #include <math.h>
+#include <stdlib.h>
+
+/* Less work than this share of the step's longest phase only prepares the next call. */
+static const float MIN_PHASE = 0.05F;
 
 void match_calls(struct call_list *least, const struct call_list *own, bool is_first) {
     size_t count = own->calls.count;
@@ -23,7 +27,7 @@ float seconds_in_calls(const struct call_list *list, uint32_t column) {
     return (float)seconds;
 }
 
-void match_phases(struct phase_list *all, const struct phase_list *own, bool is_first) {
+static void add_phases(struct phase_list *all, const struct phase_list *own, bool is_first) {
     size_t count = own->phases.count;
     all->is_unmatched |=
         own->is_unmatched ||
@@ -36,10 +40,36 @@ void match_phases(struct phase_list *all, const struct phase_list *own, bool is_
     }
 }
 
-double uneven_seconds(const struct phase_list *all, uint32_t ranks) {
+static void keep_exchanges(struct phase_list *own) {
+    float longest = 0;
+    ARRAY_EACH (phase, own->phases) {
+        longest = fmaxf(longest, phase->sum);
+    }
+    size_t kept = 0;
+    ARRAY_EACH (phase, own->phases) {
+        if (phase->sum >= MIN_PHASE * longest) {
+            own->phases.items[kept++] = *phase;
+        }
+    }
+    own->phases.count = kept;
+}
+
+void match_phases(struct matched_phases *all, struct phase_list *own, bool is_first) {
+    add_phases(&all->by_call, own, is_first);
+    keep_exchanges(own);
+    add_phases(&all->by_exchange, own, is_first);
+}
+
+double uneven_seconds(const struct matched_phases *all, uint32_t ranks) {
+    const struct phase_list *list = all->by_call.is_unmatched ? &all->by_exchange : &all->by_call;
     double seconds = 0;
-    ARRAY_EACH (phase, all->phases) {
+    ARRAY_EACH (phase, list->phases) {
         seconds += phase->most - (double)phase->sum / ranks;
     }
-    return all->is_unmatched ? 0 : seconds;
+    return list->is_unmatched ? 0 : seconds;
+}
+
+void matched_phases_free(struct matched_phases *all) {
+    free(all->by_call.phases.items);
+    free(all->by_exchange.phases.items);
 }

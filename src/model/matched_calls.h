@@ -35,8 +35,18 @@ struct phase_list {
     bool is_unmatched;
 };
 
-/* Adds one rank's phases to `all`, which is unmatched once a rank has another number of them. */
-void match_phases(struct phase_list *all, const struct phase_list *own, bool is_first);
+/* A rank at the edge of a grid has fewer neighbours, and so makes fewer calls. Its work can still
+ * be matched by exchange, which is a run of calls with next to no work between them. */
+struct matched_phases {
+    struct phase_list by_call;
+    struct phase_list by_exchange;
+};
+
+/* Adds one rank's phases to `all`, and uses `own` up. Either list is unmatched once a rank has
+ * another number of phases in it. */
+void match_phases(struct matched_phases *all, struct phase_list *own, bool is_first);
 
 /* Returns how far the slowest rank is above the mean, summed over the phases; 0 if unmatched. */
-double uneven_seconds(const struct phase_list *all, uint32_t ranks);
+double uneven_seconds(const struct matched_phases *all, uint32_t ranks);
+
+void matched_phases_free(struct matched_phases *all);

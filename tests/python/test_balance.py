@@ -109,6 +109,26 @@ def test_ranks_that_send_to_each_other_in_turn(tmp_path, work, advice):
     assert advice in document["findings"][0]["advice"]
 
 
+@pytest.mark.parametrize(("late_ms", "kinds"), [(10, ["imbalance"]), (0, ["communication"])])
+def test_ranks_at_the_edges_have_fewer_neighbours(tmp_path, late_ms, kinds):
+    for rank in range(4):
+        each = Run(rank, 0, rank)
+        for _ in each.steps(STEPS):
+            for colour in range(2):
+                is_late = rank % 2 == colour
+                each.spend(2 + late_ms * is_late, "push")
+                for _ in range(1 if rank in (0, 3) else 2):
+                    each.timed("[MPI_Isend]", 0)
+                    each.spend(0.01)
+                each.timed("[MPI_Waitall]", 2 + late_ms * (not is_late), "spin")
+        each.save(tmp_path)
+    document = report(tmp_path)
+    assert [finding["kind"] for finding in document["findings"]] == kinds
+    efficiency = loops(document)["train"]["efficiency"]
+    waits = (STEPS * late_ms / 1000, 0.8)
+    assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx(waits, abs=0.005)
+
+
 def test_a_pipeline_with_even_work_is_no_imbalance(tmp_path):
     for rank in range(2):
         each = Run(rank, 0, rank)
