@@ -72,6 +72,8 @@ struct rebinding_pass {
     enum rebind_mode mode;
     uint64_t loads;
     uintptr_t page_size;
+    struct rebind_progress done;
+    struct rebind_progress seen;
 };
 
 static bool holds(const struct dl_phdr_info *library, const void *address) {
@@ -145,9 +147,14 @@ static void rebind_table(const struct rebinding_pass *pass, const struct image *
 
 static int rebind_library(struct dl_phdr_info *library, size_t size, void *context) {
     (void)size;
-    const struct rebinding_pass *pass = context;
+    struct rebinding_pass *pass = context;
     if (library->dlpi_adds != pass->loads) {
         return 1;
+    }
+    /* New libraries come last in the list, but one that is unloaded moves the others up. */
+    pass->seen.unloads = library->dlpi_subs;
+    if (pass->seen.libraries++ < pass->done.libraries && pass->done.unloads == library->dlpi_subs) {
+        return 0;
     }
     struct image image = {.library = library};
     const Elf64_Dyn *dynamic = NULL;
@@ -188,10 +195,22 @@ uint64_t count_loads(void) {
 
 /* A library is listed before the loader has filled its table. dlopen waits for any load that is
  * under way, so if none has begun since, every listed library is complete. */
-bool rebind(const struct rebinding *list, size_t count, enum rebind_mode mode) {
-    struct rebinding_pass pass = {list, count, mode, count_loads(), (uintptr_t)getpagesize()};
+static bool run_pass(struct rebinding_pass *pass) {
+    pass->loads = count_loads();
+    pass->page_size = (uintptr_t)getpagesize();
     void *program = dlopen(NULL, RTLD_LAZY);
-    return program && dlclose(program) == 0 && dl_iterate_phdr(rebind_library, &pass) == 0;
+    return program && dlclose(program) == 0 && dl_iterate_phdr(rebind_library, pass) == 0;
+}
+
+bool rebind(const struct rebinding *list, size_t count, enum rebind_mode mode) {
+    return run_pass(&(struct rebinding_pass){list, count, .mode = mode});
+}
+
+bool rebind_new(const struct rebinding *list, size_t count, struct rebind_progress *progress) {
+    struct rebinding_pass pass = {list, count, REBIND_ALL, .done = *progress};
+    bool is_whole = run_pass(&pass);
+    *progress = is_whole ? pass.seen : *progress;
+    return is_whole;
 }
 
 static int path_has(struct dl_phdr_info *library, size_t size, void *part) {

@@ -32,6 +32,15 @@ void *find_definition(const char *name);
 /* Returns false if it gave way to a library that was being loaded, and must be called again. */
 bool rebind(const struct rebinding *list, size_t count, enum rebind_mode mode);
 
+/* How far rebind_new has come. All zero is the start. */
+struct rebind_progress {
+    size_t libraries;
+    uint64_t unloads;
+};
+
+/* As rebind with REBIND_ALL, for the libraries that were loaded since the last call. */
+bool rebind_new(const struct rebinding *list, size_t count, struct rebind_progress *progress);
+
 /* Grows with each library that is loaded. */
 uint64_t count_loads(void);
 

@@ -124,6 +124,30 @@ MPI_IN_C = r"""
     }
 """
 
+# Each has MPI running before it loads libsim.so, which is MPI_IN_C without its main.
+LOADS_LIBRARY_UNDER_MPI = {
+    "c": r"""
+        #include <dlfcn.h>
+        #include <mpi.h>
+        int main(int count, char **words) {
+            int rank;
+            double total = 0;
+            MPI_Init(&count, &words);
+            MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+            void (*advance)(int, double *) = dlsym(dlopen("./libsim.so", RTLD_LAZY), "advance");
+            for (int i = 0; i < 30; i++) advance(rank, &total);
+            return MPI_Finalize();
+        }
+    """,
+    "python": """
+        import ctypes
+        from mpi4py import MPI
+        library = ctypes.CDLL("./libsim.so")
+        for _ in range(30):
+            library.advance(MPI.COMM_WORLD.rank, ctypes.byref(ctypes.c_double()))
+    """,
+}
+
 MPI_IN_FORTRAN = """
     module fields
       use BINDING

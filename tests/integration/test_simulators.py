@@ -310,6 +310,12 @@ def test_a_numba_function_has_its_name(tmp_path):
     )
 
 
+def need_mpi4py():
+    need_module("mpi4py")
+    # Debian gives MPICH's library another name than the one that mpi4py's wheel looks for.
+    Path("libmpi.so.12").symlink_to(run("cc", "-print-file-name=libmpich.so.12").stdout.strip())
+
+
 @pytest.mark.parametrize("mpi", LAUNCHERS)
 @pytest.mark.parametrize("language", ["c", "mpi", "mpi_f08", "python"])
 def test_mpis_calls_are_sections(tmp_path, mpi, language):
@@ -319,9 +325,7 @@ def test_mpis_calls_are_sections(tmp_path, mpi, language):
         command = [build(cases.MPI_IN_C, compiler=f"mpicc.{mpi}")]
         expected += ["Irecv", "Send", "Wait", "Sendrecv"]
     elif language == "python":
-        need_module("mpi4py")
-        # Debian gives MPICH's library another name than the one that mpi4py's wheel looks for.
-        Path("libmpi.so.12").symlink_to(run("cc", "-print-file-name=libmpich.so.12").stdout.strip())
+        need_mpi4py()
         command, options = [sys.executable, write_script(tmp_path, cases.MPI_IN_PYTHON)], ()
     else:
         source = cases.MPI_IN_FORTRAN.replace("BINDING", language)
@@ -337,6 +341,24 @@ def test_mpis_calls_are_sections(tmp_path, mpi, language):
     inside = {path: count for path, count in calls(document).items() if "advance/[MPI" in path}
     assert inside == {f"advance/[MPI_{name}]": 30 for name in expected}
     assert 0 < loops(document)["advance"]["efficiency"]["parallel"] < 1
+
+
+@pytest.mark.parametrize("mpi", LAUNCHERS)
+@pytest.mark.parametrize("language", cases.LOADS_LIBRARY_UNDER_MPI)
+def test_mpis_calls_in_a_library_that_is_loaded_later(tmp_path, mpi, language):
+    need_program(f"mpirun.{mpi}")
+    library = cases.MPI_IN_C.partition("int main(")[0]
+    build(library, "-shared", "-fPIC", compiler=f"mpicc.{mpi}", output="libsim.so")
+    source = cases.LOADS_LIBRARY_UNDER_MPI[language]
+    if language == "c":
+        command = [build(source, compiler=f"mpicc.{mpi}")]
+    else:
+        need_mpi4py()
+        command = [sys.executable, write_script(tmp_path, source)]
+    _, document = record(
+        *LAUNCHERS[mpi].split(), *command, MPI4PY_MPIABI=mpi, LD_LIBRARY_PATH=str(tmp_path)
+    )
+    assert calls(document)["[MPI_Allreduce]"] == calls(document)["[MPI_Sendrecv]"] == 30
 
 
 @pytest.mark.parametrize("mpi", LAUNCHERS)
@@ -388,11 +410,12 @@ def test_openmps_regions_hold_their_threads_waits(compiler):
 
 
 @pytest.mark.parametrize("options", [(), ADVANCE])
-def test_regions_in_a_library_that_is_loaded_later(options):
+@pytest.mark.parametrize("linked", [(), ("-Wl,--no-as-needed", "-lgomp")])
+def test_regions_in_a_library_that_is_loaded_later(options, linked):
     source = cases.OPENMP.replace("int main(", "void simulate(")
     flags = ("-shared", "-fPIC", "-Wl,-Bsymbolic", "-fopenmp")
     build(source, *flags, file="library.c", output="libsim.so")
-    _, document = record(build(cases.LOADS_LIBRARY), options=options, OMP_NUM_THREADS="2")
+    _, document = record(build(cases.LOADS_LIBRARY, *linked), options=options, OMP_NUM_THREADS="2")
     assert calls(document)["advance/" * bool(options) + "[omp react]"] == 30
 
 

@@ -155,11 +155,18 @@ static void find_calls(void) {
 
 void mpi_follow(void) {
     enum { TRIES = 3 };
+    static atomic_flag is_busy = ATOMIC_FLAG_INIT;
+    static struct rebind_progress progress;
+    /* MPI loads and unloads dozens of its own components, whose calls are of no interest. */
+    if (is_inside || atomic_flag_test_and_set(&is_busy)) {
+        return;
+    }
     if (!read_size && has_loaded("libmpi")) {
         find_calls();
     }
-    for (int tries = 0;
-         read_size && tries < TRIES && !rebind(&rebindings[0][0], (size_t)WAYS * CALLS, REBIND_ALL);
+    for (int tries = 0; read_size && tries < TRIES &&
+                        !rebind_new(&rebindings[0][0], (size_t)WAYS * CALLS, &progress);
          tries++) {
     }
+    atomic_flag_clear(&is_busy);
 }

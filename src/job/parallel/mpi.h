@@ -5,5 +5,5 @@
  */
 #pragma once
 
-/* Call it again once more code that uses MPI has been loaded. */
+/* Call it again whenever more code may have been loaded. It then looks at that code alone. */
 void mpi_follow(void);

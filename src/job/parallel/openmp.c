@@ -196,7 +196,7 @@ __attribute__((used)) void timed_libomp_fork(const struct source_location *place
 
 /* NOLINTEND(performance-no-int-to-ptr) */
 
-void openmp_follow(void) {
+static void find_calls(void) {
     void *runtime = find_definition("GOMP_parallel");
     default_threads = (int (*)(void))find_definition("omp_get_max_threads");
     if (!runtime || !default_threads) {
@@ -211,5 +211,14 @@ void openmp_follow(void) {
     calls[AT_FORK_CALL] = (struct rebinding){
         "__kmpc_fork_call", (void *)libomp_fork, (void *)hook_libomp_fork, {runtime}};
 #endif
-    rebind(calls, CALLS, REBIND_ALL);
+}
+
+void openmp_follow(void) {
+    static struct rebind_progress progress;
+    if (!calls[AT_GOMP_parallel].from) {
+        find_calls();
+    }
+    if (calls[AT_GOMP_parallel].from) {
+        rebind_new(calls, CALLS, &progress);
+    }
 }

@@ -38,8 +38,7 @@ static struct {
     uint64_t loads;
     bool is_python;
     bool lacks_function;
-    bool lacks_runtime; /* of MPI or OpenMP */
-    bool finds_runtimes;
+    bool finds_runtimes; /* of MPI, OpenMP and CUDA */
 } wanted;
 
 static void end_steps(void) { probe->found_end_steps(AT_EXIT); }
@@ -122,17 +121,21 @@ static bool hook_by_name(const char *name, const char *loop_name, entry_handler 
     return is_found;
 }
 
-static bool follow_runtimes(void) {
-    bool has_openmp = has_loaded("/libgomp") || has_loaded("/libomp") || has_loaded("/libiomp");
+/* Under Python, a library's OpenMP regions would only crowd the framework's own sections. */
+static void follow_runtimes(void) {
+    if (has_loaded("/libmpi") && load_probe()) {
+        probe->mpi_follow();
+    }
+    if (wanted.is_python) {
+        return;
+    }
     if (has_loaded("/libcudart") && load_probe()) {
         probe->gpu_follow_waits();
     }
-    bool has_any = (has_openmp || has_loaded("/libmpi")) && load_probe();
-    if (has_any) {
-        probe->mpi_follow();
+    if ((has_loaded("/libgomp") || has_loaded("/libomp") || has_loaded("/libiomp")) &&
+        load_probe()) {
         probe->openmp_follow();
     }
-    return has_any;
 }
 
 static void search_new_libraries(const uintptr_t *return_slot);
@@ -141,17 +144,19 @@ static void search_new_libraries(const uintptr_t *return_slot);
  * itself would change which directories it searches. */
 static void watch_for_libraries(bool watches) {
     static struct rebinding lookup = {.name = "dlsym"};
+    static struct rebind_progress progress;
     if (watches && !lookup.from) {
         lookup.from = find_definition(lookup.name);
         lookup.spared[0] = &wanted;
         lookup.to = lookup.from ? make_prefix(lookup.from, search_new_libraries) : NULL;
     }
-    if (lookup.to) {
-        rebind(&lookup, 1, watches ? REBIND_ALL : REBIND_BACK);
+    if (lookup.to && watches) {
+        rebind_new(&lookup, 1, &progress);
+    } else if (lookup.to) {
+        rebind(&lookup, 1, REBIND_BACK);
     }
 }
 
-/* The search ends with the first runtime, since MPI itself goes on to load dozens of libraries. */
 static void search_new_libraries(const uintptr_t *return_slot) {
     (void)return_slot;
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -159,17 +164,17 @@ static void search_new_libraries(const uintptr_t *return_slot) {
         return;
     }
     int saved_errno = errno;
-    if ((wanted.lacks_function || wanted.lacks_runtime) && wanted.loads != count_loads()) {
+    if ((wanted.lacks_function || wanted.finds_runtimes) && wanted.loads != count_loads()) {
         wanted.loads = count_loads();
         const char *name = buffer_text(&wanted.name);
         const char *last = strrchr(name, ':');
         bool has_found = wanted.lacks_function &&
                          hook_by_name(name, last ? last + 1 : name, on_step, &wanted.place);
         wanted.lacks_function &= !has_found;
-        if (wanted.lacks_runtime || (has_found && wanted.finds_runtimes)) {
-            wanted.lacks_runtime = !follow_runtimes();
+        if (wanted.finds_runtimes) {
+            follow_runtimes();
         }
-        watch_for_libraries(wanted.lacks_function || wanted.lacks_runtime);
+        watch_for_libraries(wanted.lacks_function || wanted.finds_runtimes);
     }
     errno = saved_errno;
     pthread_mutex_unlock(&lock);
@@ -200,8 +205,9 @@ void follow_program(bool is_python) {
     add_without_brackets(&wanted.name, name ? name : "");
     wanted.is_python = is_python;
     wanted.lacks_function = wanted.name.length > 0;
-    wanted.lacks_runtime = wanted.finds_runtimes =
-        !is_python && environment_flag(AUTO_VARIABLE, false);
+    /* Python loads hundreds of libraries, so it is watched only under a launcher of MPI's. */
+    bool is_mpi_rank = getenv("PMIX_RANK") || getenv("PMI_RANK");
+    wanted.finds_runtimes = (!is_python || is_mpi_rank) && environment_flag(AUTO_VARIABLE, false);
     if (is_python) { /* the interpreter's own functions are not meant */
         dl_iterate_phdr(count_library, &wanted.place);
     } else if (wanted.finds_runtimes && !wanted.lacks_function) {
