@@ -74,7 +74,7 @@ def case_validation_within_an_epoch():
     assert at_exit() == training(6) | evaluation(4)
 
 
-def validate_carelessly(model, batches):
+def run_with_gradients(model, batches):
     for batch in batches:
         model(**batch)
 
@@ -84,8 +84,8 @@ def case_validation_with_neither_eval_nor_no_grad():
     for _ in range(3):
         for batch in batches:
             learn(model, optimizer, batch)
-        validate_carelessly(model, loader(3))
-        validate_carelessly(model, loader(1))
+        run_with_gradients(model, loader(3))
+        run_with_gradients(model, loader(1))
     assert at_exit() == training(15) | evaluation(12)
 
 
@@ -94,7 +94,7 @@ def case_careless_validation_within_an_epoch():
     for index, batch in enumerate(loader(6)):
         learn(model, optimizer, batch)
         if index % 3 == 0:
-            validate_carelessly(model, loader(2))
+            run_with_gradients(model, loader(2))
     assert at_exit() == training(6) | evaluation(4)
 
 
@@ -103,7 +103,7 @@ def case_careless_validation_between_steps_with_no_loader():
     for _ in range(2):
         for _ in range(5):
             learn(model, optimizer)
-        validate_carelessly(model, loader(3))
+        run_with_gradients(model, loader(3))
     assert at_exit() == training(10, data=0) | evaluation(6)
 
 
@@ -112,20 +112,46 @@ def case_careless_validation_on_the_training_loader():
     for _ in range(2):
         for batch in batches:
             learn(model, optimizer, batch)
-        validate_carelessly(model, batches)
+        run_with_gradients(model, batches)
     at_exit()  # only the end of its first step shows what it is
     assert {name: row["steps"] for name, row in loops().items()} == {"train": 12, "eval": 8}
 
 
 def case_careless_validation_after_one_that_came_first():
     (model, optimizer), batches = parts(), loader(10)
-    validate_carelessly(model, batches)  # nothing has shown yet that this is no training
+    run_with_gradients(model, batches)  # nothing has shown yet that this is no training
     for _ in range(3):
         for batch in loader(6):
             learn(model, optimizer, batch)
-        validate_carelessly(model, batches)
+        run_with_gradients(model, batches)
     at_exit()
     assert {name: row["steps"] for name, row in loops().items()} == {"train": 28, "eval": 30}
+
+
+def get_accuracy(model, batches):
+    run_with_gradients(model, batches)
+
+
+def case_careless_validation_whose_name_says_so_may_come_first_and_use_any_loader():
+    (model, optimizer), batches = parts(), loader(5)
+    get_accuracy(model, loader(3))
+    for _ in range(2):
+        for batch in batches:
+            learn(model, optimizer, batch)
+        get_accuracy(model, batches)
+    assert at_exit() == training(10) | evaluation(13)
+
+
+def case_a_function_that_is_named_for_validation_may_train():
+    (model, optimizer), batches = parts(), loader(5)
+
+    def cross_validate():
+        for batch in batches:
+            learn(model, optimizer, batch)
+
+    for _ in range(3):
+        cross_validate()
+    assert at_exit() == training(15)
 
 
 def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
@@ -140,7 +166,7 @@ def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
 
 
 def case_careless_inference_with_no_optimizer():
-    validate_carelessly(Model(), loader(4))
+    run_with_gradients(Model(), loader(4))
     assert at_exit() == evaluation(4)
 
 

@@ -26,8 +26,9 @@ struct feed {
     bool guesses_eval;    /* the fallback if its first step does not show which it is */
     const lap_name *name; /* if NULL, the first step decides between train and eval */
     int64_t start;        /* or NO_STEP */
-    bool is_watched;    /* a trace or the like needs its steps at once, so none is held in doubt */
-    const void *loader; /* never dereferenced; NULL for a framework */
+    bool is_watched; /* a trace or the like needs its steps at once, so none is held in doubt */
+    bool is_in_evaluator; /* a caller's name says that it evaluates the model */
+    const void *loader;   /* never dereferenced; NULL for a framework */
 };
 
 /* One call of an outermost module. */

@@ -10,14 +10,20 @@ static bool expects_backward(const struct finder *finder) {
            (!validation->has_skipped || validation->in_a_row >= MIN_IN_A_ROW);
 }
 
+bool validation_is_named(const struct finder *finder, const struct feed *feed) {
+    return feed->is_in_evaluator && !finder->validation.was_wrong;
+}
+
 bool validation_is_possible(const struct thread *thread, const struct feed *feed) {
     const struct finder *finder = thread->finder;
     const struct step *outer = found_step(thread);
     bool feeds_open_step = outer && outer->found.source == FOUND_LOADER &&
                            frame_of(outer)->name == finder->train && !outer->found.has_backward;
     bool is_watched = feed->is_watched || LOAD(thread->checks) & CHECK_OBSERVER;
-    return !feed->is_framework && !is_watched && feed->loader != finder->validation.trained &&
-           !feeds_open_step && !finder->evaluation.awaits_backward && expects_backward(finder);
+    bool is_suspect = validation_is_named(finder, feed) ||
+                      (feed->loader != finder->validation.trained && expects_backward(finder));
+    return is_suspect && !feed->is_framework && !is_watched && !feeds_open_step &&
+           !finder->evaluation.awaits_backward;
 }
 
 bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step) {
@@ -27,7 +33,8 @@ bool validation_note_ask(struct finder *finder, const struct feed *feed, const s
     bool is_training = step && step->found.source == FOUND_LOADER && step->found.has_work &&
                        frame_of(step)->name == finder->train;
     bool is_mistaken = is_training && step->found.is_first && !step->found.has_backward &&
-                       step_is_on_top(step) && !journal->stack && expects_backward(finder);
+                       step_is_on_top(step) && !journal->stack &&
+                       (validation_is_named(finder, feed) || expects_backward(finder));
     if (is_held || is_mistaken) {
         validation->evaluated = feed->loader;
         validation->trained = validation->trained == feed->loader ? NULL : validation->trained;

@@ -3,6 +3,7 @@
  * Its forward passes look just like those of training. But where a job's batches are each followed
  * by a backward pass, a loader whose first batch has none only evaluates. So the first step of any
  * loader but the one that last trained stays in the journal until it shows which it is.
+ * Under a function that is named as an evaluation, so does that of any loader, in any job.
  *
  * Ownership: part of a thread's finder. A loader's address is never dereferenced.
  * Threading: that thread only. Failure: none.
@@ -10,6 +11,9 @@
 #pragma once
 
 #include "job/autoloop/finder.h"
+
+/* Returns true if the feed is read by a function whose name says that it evaluates. */
+bool validation_is_named(const struct finder *finder, const struct feed *feed);
 
 /* Returns true if a training pass in the feed's first step would not prove that it trains. */
 bool validation_is_possible(const struct thread *thread, const struct feed *feed);

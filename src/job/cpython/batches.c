@@ -1,5 +1,6 @@
 /* One pass over a data loader. To the job it looks like the loader's own iterator. */
 #include "job/cpython/batch_size.h"
+#include "job/cpython/evaluators.h"
 #include "job/cpython/hook.h"
 #include "job/cpython/layers.h"
 
@@ -29,6 +30,7 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     note_first_found_step();
     self->wait = ((Hook *)hook)->name;
     self->feed = (struct feed){.guesses_eval = looks_like_evaluation(), .start = NO_STEP};
+    self->feed.is_in_evaluator = is_called_by_evaluator();
     self->feed.is_watched = LOAD(steps_are_watched) || LOAD(steps_have_listener) || layers_are_on();
     if (PyVectorcall_NARGS(count) > 0) {
         self->feed.loader = args[0];

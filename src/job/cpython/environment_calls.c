@@ -1,4 +1,5 @@
 /* The methods of environments, in Gymnasium and the libraries that are like it. */
+#include "job/cpython/evaluators.h"
 #include "job/cpython/hook.h"
 
 #include <frameobject.h>
@@ -7,8 +8,6 @@ _Thread_local bool is_inside_environment;
 _Thread_local uint64_t environment_steps;
 
 static PyObject *worker_codes; /* a list of the code that vector environments' workers run */
-/* A list of the functions that are named as evaluations, but in which an optimizer was made. */
-static PyObject *trainer_codes;
 static PyObject *count_name;
 static const lap_name *environment_name;
 
@@ -24,55 +23,6 @@ static bool is_called_by_worker(void) {
     return is_worker;
 }
 
-static bool has_word(const char *name, const char *const *words) {
-    for (size_t length; *name; name += length + (name[length] == '_')) {
-        length = strcspn(name, "_");
-        for (const char *const *word = words; *word; word++) {
-            if (strlen(*word) == length && memcmp(name, *word, length) == 0) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-static bool is_evaluator(const PyCodeObject *code) {
-    static const char *const evaluates[] = {"eval",     "evaluate",   "evaluation", "test",
-                                            "validate", "validation", NULL};
-    static const char *const trains[] = {"train", "training", "learn", "fit", NULL};
-    const char *name = PyUnicode_IS_ASCII(code->co_name) ? PyUnicode_DATA(code->co_name) : "";
-    bool is_named = has_word(name, evaluates) && !has_word(name, trains);
-    for (Py_ssize_t i = 0; is_named && i < PyList_GET_SIZE(trainer_codes); i++) {
-        is_named = PyList_GET_ITEM(trainer_codes, i) != (PyObject *)code;
-    }
-    return is_named;
-}
-
-/* Returns a new reference to the innermost caller that is named as an evaluation, or NULL. */
-static PyObject *calling_evaluator(void) {
-    PyObject *found = NULL;
-    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(PyEval_GetFrame());
-    while (frame && !found) {
-        PyCodeObject *code = PyFrame_GetCode(frame);
-        found = is_evaluator(code) ? Py_NewRef(code) : NULL;
-        Py_DECREF(code);
-        Py_SETREF(frame, PyFrame_GetBack(frame));
-    }
-    Py_XDECREF(frame);
-    drop_result(NULL);
-    return found;
-}
-
-void note_callers_train(void) {
-    TAKE_TURN();
-    bool goes_on = true;
-    for (PyObject *code; goes_on && (code = calling_evaluator());) {
-        goes_on = PyList_Append(trainer_codes, code) == 0;
-        Py_DECREF(code);
-    }
-    drop_result(NULL);
-}
-
 static uint64_t calling_line(void) {
     PyFrameObject *frame = PyEval_GetFrame();
     PyCodeObject *code = frame ? PyFrame_GetCode(frame) : NULL;
@@ -85,11 +35,8 @@ static void describe_caller(struct environment_call *call) {
     static _Thread_local struct environment_call latest;
     if (latest.is_in_evaluator || !latest.takes_step || !call->takes_step ||
         call->environment != latest.environment) {
-        TAKE_TURN();
-        PyObject *code = calling_evaluator();
-        Py_XDECREF(code);
         latest = *call;
-        latest.is_in_evaluator = code != NULL;
+        latest.is_in_evaluator = is_called_by_evaluator();
         latest.site = calling_line();
     }
     call->is_in_evaluator = latest.is_in_evaluator;
@@ -157,7 +104,7 @@ bool add_environment_call_api(PyObject *module) {
     static PyMethodDef functions[] = {{"environment_hook", environment_hook, METH_VARARGS, NULL},
                                       {0}};
     environment_name = probe.name_intern("environment", strlen("environment"));
-    return (worker_codes = PyList_New(0)) && (trainer_codes = PyList_New(0)) &&
+    return (worker_codes = PyList_New(0)) &&
            PyModule_AddObjectRef(module, "worker_codes", worker_codes) == 0 &&
            (count_name = PyUnicode_InternFromString("num_envs")) &&
            PyModule_AddFunctions(module, functions) == 0;

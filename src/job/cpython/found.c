@@ -1,6 +1,8 @@
 /* job/autoloop/found.h, for the integrations that are written in Python. */
 #include "job/cpython/hook.h"
 
+#include "job/cpython/evaluators.h"
+
 /* A framework's feed, which stays open until the object is freed. */
 typedef struct {
     PyObject_HEAD

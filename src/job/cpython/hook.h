@@ -41,8 +41,6 @@ extern HIDDEN _Thread_local bool is_inside_torch_work;
 /* environment_calls.c: set inside an environment's outermost step() or reset(). */
 extern HIDDEN _Thread_local bool is_inside_environment;
 extern HIDDEN _Thread_local uint64_t environment_steps; /* such calls so far */
-/* Notes that the running functions train, even one with a name like test_agent. */
-void note_callers_train(void);
 
 /* torch_calls.c: whether a loop that began now would be an evaluation. */
 bool looks_like_evaluation(void);
