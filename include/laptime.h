@@ -1,11 +1,12 @@
 /* laptime: time the steps of a loop and the sections inside them. C11 and C++; link with
  * -llaptime. Compile with -DLAP_DISABLE and every call goes away, the library included.
+ * Arguments with side effects are still evaluated.
  *
  * Ownership: names are copied. The only thing to free is a lap_stats.
  * Threading: call anything from any thread, but not from a signal handler. Each thread has its own
  *   stack of open sections. A forked child starts with empty totals.
  * Failure: timing calls never fail: on misuse or lack of memory they warn once on stderr and the
- *   program goes on. The others return a lap_error.
+ *   program goes on. They leave errno alone. The others return a lap_error.
  */
 #ifndef LAPTIME_H
 #define LAPTIME_H
@@ -107,7 +108,8 @@ LAP_FUNCTION_(void lap_enable(void), return)
 LAP_FUNCTION_(void lap_disable(void), return)
 
 /* Writes the summary. It is also printed to stderr at exit, unless nothing was timed since the
- * last lap_report, or LAPTIME_REPORT_AT_EXIT=0. */
+ * last lap_report, or LAPTIME_REPORT_AT_EXIT=0. No signal handler is installed, so a program that
+ * dies of a signal prints none. */
 LAP_FUNCTION_(lap_error lap_report(FILE *stream), return LAP_OK)
 
 /* Writes the totals as one JSON document. */

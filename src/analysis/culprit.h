@@ -1,5 +1,8 @@
 /* Finds the function that some time lies in, from the stack samples that it is offered.
  *
+ * It is the deepest of the user's own functions that holds most of the time. If the job is an
+ * installed package, run with -m or by its own command, that package counts as the user's code.
+ *
  * Ownership: search_finish releases a search that has started; its `total` stays. Threading: only
  * reads the profile. Failure: noted in the findings.
  */

@@ -1,5 +1,8 @@
 /* Running the rules on a profile's loops. Each file of rules/ says what its rule needs.
  *
+ * Without a recording, the rules have only the totals and each loop's SLOW_STEPS_KEPT slowest
+ * steps. The report always mentions the slowest step.
+ *
  * Ownership: release the findings with findings_free. Threading: only reads the profile.
  * Failure: `failed` is set when memory runs out.
  */

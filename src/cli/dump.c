@@ -1,4 +1,7 @@
-/* laptime dump: prints each thread's stack, step and section. */
+/* laptime dump: prints each thread's stack, step and section.
+ *
+ * By default, a command that it starts runs for 1 s.
+ */
 #include <time.h>
 
 #include "base/progress.h"

@@ -1,6 +1,8 @@
 /* Reads the local variables of live processes straight from their memory, so that they are never
  * in any file.
  *
+ * Numbers, strings, lists and tuples are shown, and only the type of other objects.
+ *
  * Ownership: release the list with locals_free. Threading: main thread.
  * Failure: false, with the cause in the recording's `error`, if no process could be read.
  */

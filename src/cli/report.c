@@ -1,4 +1,10 @@
-/* laptime report: prints a run's summary or its JSON. */
+/* laptime report: prints a run's summary or its JSON.
+ *
+ * --brief has only the verdict, the findings, the hot lines and the next commands, with one
+ * sentence a line and whole file paths. --json also reports lost data on stderr. --step also shows
+ * what other threads and workers finished during the step. If the job was killed in that step, it
+ * shows the sections that had finished.
+ */
 #include "cli/report.h"
 
 #include <poll.h>

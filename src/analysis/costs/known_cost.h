@@ -3,6 +3,8 @@
  * tests/integration/known_cost_cases.py a case in which it is found and one in which it is
  * harmless.
  *
+ * The shares that the fixes save were fitted to the programs of bench/casebook.
+ *
  * Ownership: static. Threading: constant. Failure: none.
  */
 #pragma once

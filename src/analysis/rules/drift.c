@@ -1,4 +1,7 @@
-/* Steps get slower, gradually or from one step on. */
+/* Steps get slower, gradually or from one step on.
+ *
+ * The cost includes steps whose events were lost, except at the very end of the run.
+ */
 #include "analysis/blame.h"
 #include "analysis/difference.h"
 #include "analysis/rule.h"

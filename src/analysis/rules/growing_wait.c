@@ -1,5 +1,9 @@
 /* The loop waits longer and longer for its workers. With N of them only every Nth step waits, so
- * the usual step, which drift.c follows, does not show it. This rule follows the mean instead. */
+ * the usual step, which drift.c follows, does not show it. This rule follows the mean instead.
+ *
+ * The finding is a `drift` once the mean step has more than doubled. Until then the wait is
+ * reported as `input_bound`.
+ */
 #include "analysis/blame.h"
 #include "analysis/rule.h"
 #include "analysis/trend.h"

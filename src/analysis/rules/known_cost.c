@@ -1,4 +1,7 @@
-/* A steady cost that is in the table of known costs. Its kind follows from where it lies. */
+/* A steady cost that is in the table of known costs. Its kind follows from where it lies.
+ *
+ * That is `hotspot`, `input_bound`, `between_steps` or `gc`, or `setting` if it slows everything.
+ */
 #include "analysis/cost_conditions.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"

@@ -1,6 +1,10 @@
 /* Loops without a feed, whose steps end at a boundary: an optimizer's update, or a step of a
  * simulator or an environment.
  *
+ * The first step lacks what came before its first forward pass or mj_step. If that call lies in a
+ * section of the user's, the first iteration is left out. Work after the last step is in no step.
+ * Work between two epochs belongs to the next step, unless an evaluation comes between them.
+ *
  * Ownership: nothing is kept. Threading: the given thread only. Failure: as in finder.h.
  */
 #pragma once

@@ -6,6 +6,9 @@
  * of the next training step. One that the loop does not usually make is held back until later
  * events show which it is, and is then replayed with its original times.
  *
+ * In a process that never trains, every pass is a step of `eval`, on any thread, once a model has
+ * made nine.
+ *
  * Ownership: part of a thread's finder. A model's address is never dereferenced.
  * Threading: that thread only. Failure: as in finder.h.
  */

@@ -1,5 +1,9 @@
 /* Steps that begin when a data loader or a framework's loop is asked for its next batch.
  *
+ * A loader's step lasts from asking for a batch to asking for the next, and loaders in a zip() make
+ * one loop. Taking a single batch, list(loader), and reading ahead in another thread count as
+ * `data` outside any loop.
+ *
  * Ownership: a feed is the caller's, and no pointer to it is kept.
  * Threading: acts on the calling thread's running stack. Failure: as in finder.h.
  */

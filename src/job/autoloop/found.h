@@ -1,5 +1,14 @@
 /* Steps and sections that an integration finds in a job, from what its frameworks do.
- * docs/frameworks.md has the rules.
+ * docs/frameworks.md says which source of steps comes first.
+ *
+ * Each source's rules are in its own header: feeds.h for loaders and frameworks, boundaries.h for
+ * optimizers and simulators, rounds.h for reinforcement learning, and launches.h for JAX.
+ * evaluation.h and validation.h tell an evaluation from training, and last_step.h ends a loop.
+ *
+ * A loop is `train` if its first step has a backward pass, or a forward pass in training mode with
+ * gradients. An evaluation that follows a step's backward pass ends that step. After the user's
+ * first step no loop is found in the process, and a section that the user has named is not counted
+ * twice.
  *
  * Ownership: only names are kept. Threading: acts on the calling thread's running stack.
  * Failure: on allocation failure nothing is found. An unmatched end is silently ignored.
@@ -40,5 +49,5 @@ void found_end_batch(const lap_name *name, uint64_t items, double simulated_s);
 void found_note_optimizer(void);
 
 /* Counts items for the innermost step, which may still be in the journal. Items outside any step
- * are ignored. docs/numbers.md has the rules. */
+ * are ignored. `items` in docs/report.schema.json has the rules. */
 void items_add(struct items items);

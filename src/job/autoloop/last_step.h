@@ -4,6 +4,9 @@
  * a step is given the loop's usual tail, which is the untracked time after a step's last found
  * section, unless its measured length is at most twice what that gives.
  *
+ * The rest of its time lies between steps or after the loop. A section of the user's that runs
+ * there is listed under the loop, but is in no step.
+ *
  * Ownership: nothing is kept. Threading: the step's own thread only. Failure: none.
  */
 #pragma once

@@ -4,6 +4,10 @@
  * Another that is launched three times within one step takes over. Until then its launches wait in
  * the journal, so that the new loop has all of its steps.
  *
+ * If each launch lies in a section of the user's, the first few iterations are left out. A wait for
+ * a result is the section [jax wait], beneath the function that was launched most often since the
+ * previous wait. It includes any operations outside jit that came in between.
+ *
  * Ownership: only names are kept. Threading: acts on the calling thread's running stack.
  * Failure: as in found.h.
  */

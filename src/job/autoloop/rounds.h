@@ -4,6 +4,15 @@
  * A forward pass may be the policy's or the update's, and only the next environment step or
  * backward pass tells which. So whatever comes between those waits in the journal.
  *
+ * Rounds begin only if the job has made an optimizer. An agent that updates after every step, as
+ * SAC does, has rounds of one step. A last rollout with no update after it is listed under `train`,
+ * but is not counted as a round.
+ *
+ * Steps are an evaluation if they run beneath a function that is named as one (see
+ * environment_calls.c), or if they are in a second environment that another line steps, in a job
+ * whose rollouts have stepped only one. If an update follows such steps with no rollout in its
+ * round, they were training after all, and no more evaluations are looked for.
+ *
  * Ownership: part of a thread's finder. Threading: that thread only. Failure: as in finder.h.
  */
 #pragma once

@@ -4,6 +4,11 @@
  * by a backward pass, a loader whose first batch has none only evaluates. So the first step of any
  * loader but the one that last trained stays in the journal until it shows which it is.
  *
+ * Until the job has shown that, such a loop cannot be told from training that sums the losses of
+ * several batches. Its first step also counts as training if it uses the training loader itself,
+ * and with --layers, --gpu or an option for chosen steps. If its losses are then used in a backward
+ * pass, it was training, and no more such loops are looked for.
+ *
  * Ownership: part of a thread's finder. A loader's address is never dereferenced.
  * Threading: that thread only. Failure: none.
  */

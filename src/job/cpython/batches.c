@@ -1,4 +1,7 @@
-/* One pass over a data loader. To the job it looks like the loader's own iterator. */
+/* One pass over a data loader. To the job it looks like the loader's own iterator.
+ *
+ * It is a proxy, which type() and `is` can tell.
+ */
 #include "job/cpython/batch_size.h"
 #include "job/cpython/hook.h"
 #include "job/cpython/layers.h"

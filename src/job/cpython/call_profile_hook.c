@@ -1,4 +1,8 @@
-/* Up to Python 3.11, calls come through each thread's one profile function. */
+/* Up to Python 3.11, calls come through each thread's one profile function.
+ *
+ * A thread that C code started is noticed only when a built-in returns in another thread, so its
+ * calls before that are missed.
+ */
 #include "job/cpython/calls.h"
 
 #if PY_VERSION_HEX < 0x030C0000

@@ -1,4 +1,13 @@
-/* --calls: one counter for the whole process, which the recorder reads. */
+/* --calls: one counter for the whole process, which the recorder reads.
+ *
+ * With a range of steps, all threads' calls are counted while one of those steps is open. A
+ * function that was already running when counting began shows its time, but 0 calls. The report
+ * says when a process's calls are missing, unless it ended before it was sampled.
+ *
+ * The recorder keeps call paths to a depth of 2,048, in a twentieth of the size limit. Beyond that,
+ * a new path keeps only its last caller and callee. The counts for each function and each caller
+ * stay exact, even if they exceed the size limit.
+ */
 #include "job/cpython/calls.h"
 #include "job/cpython/step_watch.h"
 

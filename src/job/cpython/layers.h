@@ -4,6 +4,9 @@
  * its nodes in the reverse of the order in which they were made. So a hook on the last node before
  * each submodule's start and end shows where the backward pass moves from one layer to another.
  *
+ * A layer has one call for each pass. In the backward pass it gets the nodes that were made while
+ * it ran, with any recomputation. Layers are left out while a loop's name is not yet known.
+ *
  * Ownership: static. Threading: needs the GIL; one thread's pass is followed at a time.
  * Failure: a layer that cannot be followed stays in its caller's time. No exception is left set.
  */

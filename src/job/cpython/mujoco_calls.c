@@ -1,4 +1,8 @@
-/* MuJoCo's stepping functions, with the engine's own timers beneath them. */
+/* MuJoCo's stepping functions, with the engine's own timers beneath them.
+ *
+ * The timers are read around each call, so resets, nstep, RK4 and several MjData need no care. If a
+ * step has several calls, a phase counts once for all of them.
+ */
 #include "job/cpython/hook.h"
 #include "job/cpython/mujoco_clock.h"
 #include "job/cpython/mujoco_counters.h"

@@ -1,6 +1,11 @@
 /* The unit of MuJoCo's timers. They count whatever its global clock, mjcb_time, returns: the job or
  * the viewer may set any clock at any time, and older versions of MuJoCo have none.
  *
+ * A compiled clock's unit is measured once, in 0.2 ms. If the clock is a Python function, which is
+ * never called from here, or is too coarse, the phases are shares of the time that the call took.
+ * If there is no clock, as by default up to MuJoCo 3.2, one is lent for the call, and data.timer
+ * stays as it would be.
+ *
  * Ownership: nothing is allocated. Threading: needs the GIL. Failure: none.
  */
 #pragma once

@@ -1,5 +1,7 @@
 /* MuJoCo's contacts, constraints and solver iterations, as counters of the open step.
  *
+ * They hold the engine's figures at the end of each step.
+ *
  * Ownership: static. Threading: needs the GIL. Failure: a counter that cannot be read is left out.
  */
 #pragma once

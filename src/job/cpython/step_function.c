@@ -3,6 +3,8 @@
  * It uses the interpreter's hook for evaluating frames, which sees a call however the function is
  * reached, and changes none of the job's objects. Calls are slower while that hook is set, so it is
  * taken off inside the step function, where nearly all the time goes.
+ *
+ * A recursive call begins no step.
  */
 #include "job/cpython/hook.h"
 

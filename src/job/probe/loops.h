@@ -1,5 +1,9 @@
 /* The user's own steps: step() blocks, and passes. A pass is one run of loop() over its iterable.
  *
+ * iter() belongs to the first step's `data`. The request that finds the iterable exhausted is not a
+ * step: its time goes to the parent section, and to the time between steps if another pass follows.
+ * Threads or tasks that share one iterator each have their own steps.
+ *
  * Ownership: a pass is the caller's. It starts zeroed but for `options`, must not move, and ends
  *   with pass_close.
  * Threading: one thread at a time may use a pass, and it need not be the same one.

@@ -1,5 +1,8 @@
 /* Calls that leave the stack and come back: timed generators, with whatever is open inside them.
  *
+ * If a generator is resumed under another section, that time is charged there, and the call is
+ * counted where it began.
+ *
  * Ownership: the caller owns a call, and starts it zeroed. It must not move while it runs, and
  *   call_finish must follow.
  * Threading: one thread at a time; a call may pause on one thread and resume on another.

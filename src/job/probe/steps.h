@@ -1,5 +1,9 @@
 /* A step in progress: its number, and the time of each section in it.
  *
+ * A thread or task with no loop of its own takes the number of the process's current step. Steps
+ * keep their numbers while laptime is disabled. A step that a reset cuts stays out of the step
+ * statistics, where it would pass for a fast one.
+ *
  * Ownership: step_acquire lends a step, and step_release takes it back, from any thread.
  * Threading: only the thread that has the step open may call the other functions on it.
  * Failure: on allocation failure step_acquire returns NULL, and step_add_part leaves the part out.

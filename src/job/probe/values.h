@@ -1,5 +1,8 @@
 /* Numbers that the user hands in: durations measured elsewhere, and counters.
  *
+ * A duration makes no sense if it is negative or not finite. A counter's value that is not finite
+ * still becomes its `last`.
+ *
  * Ownership: nothing is kept but the names. Threading: acts on the calling thread's running stack.
  * Failure: a number that makes no sense warns once and is left out, since it may come from the
  *   job's data and must not stop the job.
