@@ -1,4 +1,8 @@
-"""Prints the summary at exit, from the job's main process or rank 0 only."""
+"""Prints the summary at exit, from the job's main process or rank 0 only.
+
+A process that is part of another's recording prints none. The rank from torch.distributed takes
+precedence over the environment's.
+"""
 
 import os
 import sys

@@ -1,4 +1,8 @@
-"""--layers: names a model's submodules, with one name for all the blocks that repeat."""
+"""--layers: names a model's submodules, with one name for all the blocks that repeat.
+
+Numbered siblings share a name if they have the same class and shapes of parameters. The wrappers
+below are left out of the names.
+"""
 
 from __future__ import annotations
 

@@ -202,7 +202,16 @@ def loop(
     The result can be iterated again, keeps len(), and forwards other attributes. As a context
     manager, it ends the open step on exit.
 
-    start: the first step's number, for a resumed job.
+    A request for an item that raises is not a step, though its time stays in "data". If a loop
+    begins while a step of the same name is open, it starts that loop again if it is the same
+    object, if it comes from the same statement, or if nothing drives the old iterator any longer.
+    Otherwise, or if the old one is plainly still in its `for` statement, it is nested in it.
+
+    A copy of the result or of its iterator goes on timing, if the iterable can be copied. An
+    asynchronous iterator cannot be.
+
+    start: the first step's number, for a resumed job. On a later pass it applies only if it is
+        ahead of the count, so no number repeats.
     dt: simulated seconds per step, which adds the multiple of real time to the summary.
     """
     _core.step(name, start=start, dt=dt)  # so that bad arguments fail here, not when iterated

@@ -82,7 +82,11 @@ class _Views:
 
 
 class Profile:
-    """Totals at one moment, from stats() or load(). str() gives the summary. It can be pickled."""
+    """Totals at one moment, from stats() or load(). str() gives the summary. It can be pickled.
+
+    The summary fits 100 columns, or a narrower terminal or COLUMNS. Once unpickled, it has one of a
+    few fixed widths, and steps() and export() need the original file.
+    """
 
     __module__ = "laptime"
 
@@ -125,7 +129,10 @@ class Profile:
         return self._totals.render("html")
 
     def table(self, format: Literal["text", "markdown", "csv"] = "text") -> str:
-        """Every section, with the summary's columns and min, deviation and the latest step."""
+        """Every section, with the summary's columns and min, deviation and the latest step.
+
+        CSV has unrounded seconds.
+        """
         if format not in _TABLE_FORMATS:
             raise ValueError(f"unknown format {format!r}; use one of {', '.join(_TABLE_FORMATS)}")
         return self._totals.render(format)
@@ -147,6 +154,7 @@ class Profile:
         """A DataFrame indexed by step: start_s, total_s, seconds per "a/b" path, then counters.
 
         It has the steps that the recording kept whole, and reads the recording again to get them.
+        Ranks are averaged, while other processes each get their own rows.
 
         loop: a name or an "a/b" path. By default, the innermost loop with the most time.
         usage: also estimate each series that the recorder read, such as cpu_s and rss_bytes.
@@ -200,14 +208,17 @@ class Profile:
             _core.warn(warning)
 
     def postfix(self) -> str:
-        """Short text for a progress bar: the step time and the largest sections."""
+        """Short text for a progress bar: the step time and the largest sections.
+
+        The shares cover the run so far.
+        """
         return self._totals.render("postfix")
 
     def metrics(self) -> dict[str, float]:
         """For a logger: "laptime/train/forward/last_s", and the same with per_step_s and mean_s.
 
         In a loop, last_s is the time in the latest step, and per_step_s is its mean. mean_s is the
-        mean of one call.
+        mean of one call. The keys of other threads start with "laptime/[thread]/".
         """
         return self._totals.metrics()
 

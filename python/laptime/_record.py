@@ -36,7 +36,10 @@ def follow_step_options() -> None:
 
 
 class Recording:
-    """A recording in progress. `path` is its directory, or None if it could not start."""
+    """A recording in progress. `path` is its directory, or None if it could not start.
+
+    A pickled copy has the same path, but cannot stop the recording.
+    """
 
     def __init__(
         self,
@@ -114,6 +117,10 @@ def record(
     The options are those of `laptime run`, but the report is printed only with quiet=False. A
     directory that holds another run is a FileExistsError. If the recorder cannot start, that is a
     warning, and the job goes on.
+
+    Under a scheduler or launcher, a directory that is taken is no error. A second record() while
+    one is running is a RuntimeError. If `laptime run` or LAPTIME_RECORD is already recording the
+    process, that is a warning, and its sections go only to the new recording until that stops.
     """
     words = [b"--overwrite"] if overwrite else []
     words += [b"--native"] if native else []

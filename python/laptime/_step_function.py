@@ -1,4 +1,7 @@
-"""--step-function: decides which Python functions the name means."""
+"""--step-function: decides which Python functions the name means.
+
+A plain name means the job's own functions of that name, or an installed package's if it has none.
+"""
 
 from __future__ import annotations
 

@@ -205,6 +205,11 @@ def timed(name: Any = None) -> Any:
 
     A generator is one call, whose time is what was spent inside it. A coroutine is one call, from
     start to finish.
+
+    The function keeps its kind and signature, and is pickled by its name. The decorator may go
+    above or below classmethod, staticmethod and property. It adds a frame, so a recursive function
+    meets the recursion limit at half the depth. With @contextmanager it times only entering and
+    leaving, so put a section inside to time the block too.
     """
     if name is None or isinstance(name, str):
         from functools import partial

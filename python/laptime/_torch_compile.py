@@ -1,4 +1,9 @@
-"""Makes laptime's calls vanish inside torch.compile, where they would break the graph."""
+"""Makes laptime's calls vanish inside torch.compile, where they would break the graph.
+
+`with section(...)` and @timed use a public hook of torch's from 2.5. start(), stop() and section
+objects made outside the compiled code rely on a private hook, and break the graph if a later torch
+lacks it.
+"""
 
 import sys
 from collections.abc import Callable

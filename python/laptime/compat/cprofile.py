@@ -55,6 +55,18 @@ class Profile(_core.CallCounter):
     """Counts and times every call, as cProfile.Profile does.
 
     If another profiler takes the hook meanwhile, asking for the results is a RuntimeError.
+
+    Its call counts and callers equal cProfile's. But functions with the same file, line and name,
+    such as the __new__ of two named tuples, are summed, where cProfile keeps only one of them.
+
+    From Python 3.12, both profilers see every thread. This one keeps a stack for each thread, so
+    callers stay correct. sys.monitoring lists it as cProfile, as other tools expect.
+
+    enable() raises ValueError while another profiler is active. A profile that several threads
+    enabled counts until each has disabled it. In a forked child, it stops.
+
+    `python -m laptime.compat.cprofile` runs the script as the real __main__, and keeps its exit
+    status.
     """
 
     def __init__(

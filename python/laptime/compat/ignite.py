@@ -1,4 +1,10 @@
-"""Stand-ins for ignite's two time profilers. What they time is also timed by laptime."""
+"""Stand-ins for ignite's two time profilers. What they time is also timed by laptime.
+
+A wait for data belongs to the iteration that it feeds. Filtered handlers count when they run, so
+EVENT_FILTER_THESHOLD_TIME has no effect. The second of two handlers with the same name is called
+`name #2`. The index in min/index and max/index counts every iteration, including those in which no
+handler ran. write_results works without pandas.
+"""
 
 from __future__ import annotations
 

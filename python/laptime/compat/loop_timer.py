@@ -1,4 +1,8 @@
-"""A stand-in for clean_loop_timer. Its timers are also laptime's sections."""
+"""A stand-in for clean_loop_timer. Its timers are also laptime's sections.
+
+Its table leaves out timers that are still running, where the original raises an error. Its memory
+grows with each call, which that of laptime.section does not.
+"""
 
 from __future__ import annotations
 

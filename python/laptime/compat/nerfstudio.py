@@ -1,4 +1,7 @@
-"""A stand-in for nerfstudio.utils.profiler. What it times is also a section of laptime's."""
+"""A stand-in for nerfstudio.utils.profiler. What it times is also a section of laptime's.
+
+Its averages stay correct with recursion and threads.
+"""
 
 from __future__ import annotations
 

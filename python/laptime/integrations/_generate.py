@@ -1,4 +1,9 @@
-"""Transformers' generate(): the prompt is a step of `prefill`, and each token one of `decode`."""
+"""Transformers' generate(): the prompt is a step of `prefill`, and each token one of `decode`.
+
+The first step of `decode` is short, since the prefill has computed those logits. A step's items are
+the new tokens of the sequences that have not finished, which on a GPU is known one token late. A
+beam search counts one token a step for each prompt.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""JAX: a jitted function is a section, with the waits for its results. No program is changed."""
+"""JAX: a jitted function is a section, with the waits for its results. No program is changed.
+
+JAX has no public hook for a call or a wait, so this depends on its internals. If a loop waits only
+now and then, its slow steps cost it nothing, and cause no finding.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 A callback of laptime's would stop Keras from running the job's own in the background, so this
 listens to the list of callbacks itself.
+
+The callbacks for an epoch run between steps. Items are known where Keras knows the size of a batch.
 """
 
 from __future__ import annotations

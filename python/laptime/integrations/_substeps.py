@@ -1,6 +1,9 @@
 """Reads the code around a call of mj_step, to tell whether it is one of a controller's substeps.
 
 Timing cannot tell that until many steps have been counted wrongly.
+
+Substeps are a `for` loop over a `range`, or calls written one after another, inside an outer loop
+that does not reset the simulation.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""ignite: an iteration is a step, with data, processing, and each handler by name and event."""
+"""ignite: an iteration is a step, with data, processing, and each handler by name and event.
+
+`data` is ignite's dataflow. Handlers with the same name are numbered. An engine that runs in
+another's handler is a loop beneath it.
+"""
 
 from __future__ import annotations
 

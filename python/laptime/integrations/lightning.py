@@ -1,4 +1,7 @@
-"""Lightning: `Trainer(profiler=LaptimeProfiler())`. A step is one batch."""
+"""Lightning: `Trainer(profiler=LaptimeProfiler())`. A step is one batch.
+
+The profiler also turns on PyTorch's sections for the process.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """MuJoCo: mj_step ends a step, with the engine's own timers beneath it.
 
 Call install(), or use this module's mj_step in place of MuJoCo's.
+
+The items of a call of mujoco.rollout are the engine's steps in all its trajectories. The multiple
+of real time comes from data.time, even in a loop of the job's own that has no dt.
 """
 
 from __future__ import annotations

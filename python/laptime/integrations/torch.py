@@ -1,4 +1,7 @@
-"""PyTorch: a DataLoader's batches are steps, with data, forward, backward and optimizer."""
+"""PyTorch: a DataLoader's batches are steps, with data, forward, backward and optimizer.
+
+Before torch 2.4, the step() of a compiled optimizer may still be the section `optimizer`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Transformers: `Trainer(callbacks=[LaptimeCallback()])`. A step is one of the Trainer's."""
+"""Transformers: `Trainer(callbacks=[LaptimeCallback()])`. A step is one of the Trainer's.
+
+The callback also turns on PyTorch's sections for the process.
+"""
 
 from __future__ import annotations
 
