@@ -1,4 +1,7 @@
-"""Finds a rank that a process learns only after it has started, as under Ray or torch's spawn."""
+"""Finds a rank that a process learns only after it has started, as under Ray or torch's spawn.
+
+The process takes that rank at its first step.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Runs torch.profiler for chosen steps, saves its traces, and hands them to the recorder."""
+"""Runs torch.profiler for chosen steps, saves its traces, and hands them to the recorder.
+
+The report names the profiled steps, and does not call them spikes. Their operators appear in the
+JSON's `functions`. torch prints some lines of its own as a trace starts and stops.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,8 @@
 /* The latest collective that a rank has entered, of those that all of the job's ranks take part in.
  *
+ * Those are MPI's blocking collectives, those of torch.distributed, and one for each backward
+ * pass in which DistributedDataParallel reduces the gradients.
+ *
  * Ownership: a plain value. Threading: no state. Failure: a longer name is cut.
  */
 #pragma once

@@ -1,4 +1,7 @@
-/* Hiding the tokens, keys and passwords in a command line. docs/recording.md has the rules.
+/* Hiding the tokens, keys and passwords in a command line. docs/recording.md has examples.
+ *
+ * Settings and paths stay, as in --max-tokens 512, --label-key label, --token-file PATH and
+ * --revision HASH.
  *
  * Ownership: nothing is kept. Threading: no state.
  * Failure: when memory runs out, the buffer is marked as failed and gets no text.

@@ -1,5 +1,9 @@
 /* Stands in for the job while it runs: forwards signals to it, and exits as it did.
  *
+ * In a shell this process leads a process group, so the job leads one too, but never the
+ * session. SIGKILL reaches the job at once. SIGSTOP to this process alone cannot be passed on,
+ * and a signal to just this process and the job arrives twice, since no witness sees it.
+ *
  * Ownership: the process's signal state, and its terminal. Threading: main thread. Failure: none.
  */
 #pragma once

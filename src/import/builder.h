@@ -1,5 +1,9 @@
 /* Collects what a reader finds in another profiler's files, and then writes it as a recording.
  *
+ * Beyond a depth of 2,048, or about 700,000 different stacks, stacks are shortened and marked
+ * [cut]. Beyond about 150,000 short names, new ones become [other]. Each slice takes about 10
+ * bytes of memory, and each kernel 200.
+ *
  * Ownership: start with all zero except `file`; release it with builder_free.
  * Threading: the caller must lock.
  * Failure: the first errno stays in `error`. Past its limits, names and stacks are cut.

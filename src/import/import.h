@@ -1,5 +1,9 @@
 /* Turns another profiler's file, or a folder of traces, into a recording.
  *
+ * Text may be in UTF-16, and may have CRLF, blank lines or a byte-order mark. A pstats file, an
+ * unpacked pprof file and one JSON value, apart from the long arrays, may each have 256 MB.
+ * Nsight Systems' SQLite needs the Python beside the `laptime` executable.
+ *
  * Ownership: the descriptor stays the caller's. Threading: safe from any thread.
  * Failure: IMPORT_FAILED, with the path and the cause in `error`.
  */

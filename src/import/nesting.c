@@ -1,5 +1,7 @@
 /* Nests a trace's slices. Functions become samples and calls, and sections become events. The two
- * nest apart, since an annotation begins inside one call and ends inside another. */
+ * nest apart, since an annotation begins inside one call and ends inside another.
+ *
+ * A slice that outlasts its parent is shortened, and the report says so. */
 #include <inttypes.h>
 
 #include "format/event_codec.h"

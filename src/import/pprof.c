@@ -1,4 +1,6 @@
-/* pprof's profile.proto. Samples name locations, those name functions, and those name strings. */
+/* pprof's profile.proto. Samples name locations, those name functions, and those name strings.
+ *
+ * In a profile with no times, a count is multiplied by the period, or else stays a plain count. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>

@@ -1,5 +1,9 @@
 /* Decides which of the traced processes and threads are the main ones, which files are ranks, and
- * which are later captures of the same rank. */
+ * which are later captures of the same rank.
+ *
+ * The captures of one rank are joined, and a file with the same events as another is left out.
+ * The report says when that happens, or when files are taken for ranks. Within one file, further
+ * processes count as workers. */
 #include "import/finish.h"
 
 static const char *name_of(const struct builder *builder, uint32_t text) {

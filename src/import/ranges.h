@@ -2,6 +2,14 @@
  * and not a section for each, while "layer 1" and "layer 2" in every step are two sections. Names
  * that differ only in their numbers form a series, and the whole trace tells which it is.
  *
+ * A series with a word such as "step", "iter", "batch" or "epoch" is one loop. If its numbers
+ * restart, as in each epoch, there must be eight different ones, and the steps are renumbered.
+ *
+ * Any other series needs eight or more names that come once each, such as "solve 1" to "solve
+ * 8". In a trace with no other loop, it is one loop if its ranges fill half of the time from the
+ * first to the last, and contain the other numbered ranges. In a trace with steps, it is one
+ * section. Names such as "layer 1", or "conv1" in every step, stay a section each.
+ *
  * Ownership: all zero is empty; release it with ranges_free. Threading: the caller must lock.
  * Failure: with no room or no memory left, a range is taken by its name as it is.
  */

@@ -1,4 +1,6 @@
-/* Computes each function's self and total time from the sums of samples and of calls. */
+/* Computes each function's self and total time from the sums of samples and of calls.
+ *
+ * A recursive function counts once in a stack. */
 #include "model/profile.h"
 
 struct function_place {

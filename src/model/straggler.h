@@ -2,6 +2,9 @@
  * synchronous job every rank's step takes equally long, so the straggler has more time in one
  * section, and that much less where the others wait.
  *
+ * If half of the ranks differ from the other half, and their stacks do not show which half
+ * waits, no rank is blamed.
+ *
  * Ownership: results belong to the profile. Threading: one thread per profile.
  * Failure: false when memory runs out.
  */

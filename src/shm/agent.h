@@ -3,6 +3,11 @@
  * out. It also samples allocations when the recorder asks for that, and brings liblaptime into
  * native simulators.
  *
+ * A Python that has laptime installed gets the agent through laptime.pth. Another Python, if it
+ * is the command itself, gets it through a sitecustomize module, which restores PYTHONPATH and
+ * then runs the user's own. Any command other than laptime's own Python also gets it through
+ * LD_PRELOAD.
+ *
  * Ownership: it stays loaded, and keeps no descriptor and no thread. Threading: any thread.
  * Failure: silent; the recorder says what it could not sample.
  */

@@ -1,5 +1,8 @@
 /* The arena: one process's totals, laid out so that another process can map and read them.
  *
+ * Under a `ulimit -f` of less than 1 MB it cannot be shared, and the report then says that the
+ * totals are missing.
+ *
  * Ownership: the probe writes it and frees nothing in it. It holds no pointers: an arena_ref is an
  *   offset from its start, and 0 stands for NULL.
  * Threading: only a lane's own thread writes the lane, its rows and its ring. A reader may see a

@@ -1,4 +1,9 @@
-/* Detects that a launcher has restarted the job, so that its attempts are not added up. */
+/* Detects that a launcher has restarted the job, so that its attempts are not added up.
+ *
+ * That is so when torchrun's count of restarts goes up, or when a main process repeats the
+ * command of one that failed or had the same rank of a launcher. The same command after a
+ * success is more work. The children of a Python script that is itself the job are workers, and
+ * have no attempts. */
 #include "base/proc.h"
 #include "collect/recorder/state.h"
 

@@ -1,4 +1,10 @@
-/* Keeps the recording within its size limit: decides when to thin, and which chunks to drop. */
+/* Keeps the recording within its size limit: decides when to thin, and which chunks to drop.
+ *
+ * Stacks may take a tenth of the limit, and the rarest in the sum of the samples become [other]
+ * if there are too many. Processes that have ended may take another tenth. Beyond that they are
+ * summed by role, without their series, though ranks and the first MAINS_KEPT_APART main
+ * processes stay apart. Since totals are never dropped, a limit is exceeded if it cannot hold
+ * those of the running processes about three times over. */
 #include "collect/recorder/state.h"
 
 #include <sys/resource.h>

@@ -1,5 +1,8 @@
 /* Records the user's Python source around its hot lines. People edit a file while its job runs, so
- * it is read when it is first seen in a stack, and only if it is as old as the process. */
+ * it is read when it is first seen in a stack, and only if it is as old as the process.
+ *
+ * It keeps the lines around any line that was sampled three times or that allocated much. A
+ * notebook's cells are left out. */
 #include <sys/stat.h>
 
 #include "base/environment.h"

@@ -1,3 +1,11 @@
+/* Builds the id that the recorders of one launch share. It comes from the first of `launchers`
+ * that fits, or else from the address of MPICH's mpiexec, or else from the number of ranks. The
+ * scheduler's job id and the restart count are part of it too, so a second line of a batch
+ * script, each job of a sweep and a requeued job are launches of their own.
+ *
+ * --run-id replaces all of that but the restart count. Recorders that share it and have no rank
+ * must overlap in time. Where an id can recur, run_directory.c lets a rank join a finished run
+ * only if that ended well, and after this rank's launcher began. */
 #include "collect/recorder/launch.h"
 
 #include <stdio.h>

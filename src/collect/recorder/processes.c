@@ -1,4 +1,11 @@
-/* Tracks the job's processes: finds them, maps their arenas, and notices when they exit. */
+/* Tracks the job's processes: finds them, maps their arenas, and notices when they exit.
+ *
+ * A program that neither is Python nor uses laptime is found only by a search for children, so
+ * it may be missed unless it lives for half a second. A child that has changed its environment,
+ * user or network namespace cannot join, and the report says so if one is seen.
+ *
+ * If the job started its own recorder, how it ended is known only from Linux 6.15, or if the
+ * recorder sees it before its parent does. */
 #include "collect/recorder/state.h"
 
 #include <fcntl.h>

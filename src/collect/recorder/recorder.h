@@ -1,5 +1,14 @@
 /* The recorder: a process of its own, which drains a job's probes into a run's directory.
  *
+ * Files are not synced, so a crash of the machine loses what the kernel had not yet written. A
+ * recorder that is stopped or falls behind loses events, and counts them. The totals stay exact,
+ * and so do the times within each loop's 8 slowest steps, since the job keeps those itself. If
+ * hundreds of processes come and go meanwhile, their steps are lost, and the report says so.
+ *
+ * If the recorder is stuck, as on a file server that hangs, the job starts within 2 s, or 10 s
+ * if it starts the recorder itself. At exit the recorder is waited for until it has done nothing
+ * for 2 s, and at most for 10 s. It may finish later.
+ *
  * Ownership: the options, and the strings in them, must outlive it. recorder_run frees it.
  * Threading: one thread. Failure: the recording ends with one warning; the job is never held up.
  */

@@ -1,4 +1,9 @@
-/* Decides each process's rank, and whether it is a main process or a worker. */
+/* Decides each process's rank, and whether it is a main process or a worker.
+ *
+ * The job is a main process, and its descendants are workers, which belong to their parent's
+ * rank. A descendant is a main process too if it has a rank of its own, or if only programs
+ * without laptime, such as a shell, lie between it and the command. A launcher that times
+ * nothing and starts such a process counts as a worker, and so does a Ray actor with no rank. */
 #include "collect/recorder/state.h"
 
 #include "base/environment.h"

@@ -1,5 +1,8 @@
 /* Chooses a run's directory, and decides whether a recorder may write to it.
  *
+ * The default for a launch is <script>-<id>.lap, with a number added if that is taken. If a job
+ * has to move to DIR/run-N.lap, the report of DIR says so.
+ *
  * Ownership: the caller frees the buffers. Threading: no state.
  * Failure: LAP_ERROR_EXISTS if it holds another run, LAP_ERROR_RECORDER if it cannot be made.
  */

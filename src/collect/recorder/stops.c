@@ -1,4 +1,6 @@
-/* Detects that the job was suspended, by Ctrl-Z, a scheduler or a container's freezer. */
+/* Detects that the job was suspended, by Ctrl-Z, a scheduler or a container's freezer.
+ *
+ * That time stays in the totals, and causes no finding. */
 #include "base/proc.h"
 #include "collect/recorder/state.h"
 

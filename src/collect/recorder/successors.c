@@ -1,4 +1,7 @@
-/* Decides whether the job goes on after its command has ended, as it does under nohup. */
+/* Decides whether the job goes on after its command has ended, as it does under nohup.
+ *
+ * `laptime run` then exits, and the recording goes on. Workers and daemons that a job leaves
+ * behind after its steps do not keep it going. */
 #include <dirent.h>
 #include <poll.h>
 #include <stdio.h>

@@ -1,6 +1,8 @@
 /* A job may have hundreds of idle threads, and reading each in every round would take most of a
  * core. So an idle thread is read once per interval, at a random moment, and that sample stands for
- * the whole interval. The interval is chosen before it begins, so the samples are not biased. */
+ * the whole interval. The interval is chosen before it begins, so the samples are not biased.
+ *
+ * But a thread that wakes is seen late: by about two seconds if 200 are idle. */
 #include "collect/sampler/state.h"
 
 enum {

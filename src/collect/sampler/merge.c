@@ -1,5 +1,8 @@
 /* Merges native and Python frames into one stack. They are ordered by their addresses on the C
- * stack, since a stripped or inlined interpreter has no function names to go by. */
+ * stack, since a stripped or inlined interpreter has no function names to go by.
+ *
+ * The interpreter's own frames are hidden, except where no Python code runs. Functions in C++,
+ * Fortran, Rust and Numba get their names from the source. */
 #include <stdio.h>
 
 #include "base/demangle.h"

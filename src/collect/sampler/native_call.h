@@ -1,6 +1,9 @@
 /* Names the built-in or native function that a Python frame is in, by reading the callable or the
  * operands from the frame's value stack. It needs no native stack, and works in every sandbox.
  *
+ * A call is not named if it is in an `except` block, or has called back into Python. Before
+ * Python 3.13, some calls through a bound method or a partial are missed too.
+ *
  * Ownership: what it learns stays in the code cache. Threading: one thread.
  * Failure: the objects may have been freed since, so whatever does not check out gets no name.
  */

@@ -1,5 +1,8 @@
 /* Captures a running thread's registers and stack with perf_event_open, which sends it no signal.
  *
+ * Python's frames are read a moment later, so a call of microseconds may show under a
+ * neighbouring line. That affects a few such calls in a hundred, and a third on a busy machine.
+ *
  * Ownership: start from all zero, and release with perf_close. Threading: one thread.
  * Failure: perf_open returns an errno, and the others return false if no sample came.
  */

@@ -1,5 +1,8 @@
 /* Finds the CPython in a process, and reads its threads, their names, and strings.
  *
+ * It may be static or shared, in a venv or in conda, and need not have laptime installed. A
+ * preview of a version is not sampled. On 3.10, methods have no class in their names.
+ *
  * Ownership: a struct python points to one of the sampler's images. Threading: no state.
  * Failure: the process's memory is not trusted, so every walk is bounded and may return false.
  */

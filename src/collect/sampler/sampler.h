@@ -1,5 +1,7 @@
 /* Samples the threads of other processes (targets), by default without stopping them.
  *
+ * A share p from n samples is good to about 2 * sqrt(p * (1 - p) / n) either way.
+ *
  * Ownership: the sampler borrows its stacks, and must outlive its targets. A target owns the
  *   descriptors that it is given.
  * Threading: one thread.

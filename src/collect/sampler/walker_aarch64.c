@@ -1,3 +1,5 @@
+/* The parts of unwinding that are particular to aarch64. The link register of a blocked thread
+ * is not known, so the caller of its innermost function may be missing. */
 #include "collect/sampler/walker.h"
 
 #if defined(__aarch64__)

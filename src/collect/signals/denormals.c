@@ -1,5 +1,8 @@
 /* The time in which the thread that takes the steps met denormal numbers. Only that thread can see
- * the processor's flag, so the job counts this itself. */
+ * the processor's flag, so the job counts this itself.
+ *
+ * On x86-64 it reads and clears the flag between steps. Neither <fenv.h> nor NumPy shows that
+ * flag, so the job cannot notice through them. */
 #include "collect/signals/signals.h"
 
 static bool read_denormal_time(const struct signal_source *source, uint64_t *value) {

@@ -1,5 +1,10 @@
 /* Chrome's trace events, also as torch.profiler, JAX, VizTracer, py-spy and laptime write them.
  *
+ * A trace may be an array or an object. Its slices (the X, B and E events) are read, and others
+ * such as counters are skipped. If it holds a sampled profile, that gives the functions, and the
+ * slices become sections. The traces of py-spy and laptime give samples, and laptime's also keep
+ * ranks, steps, sections and GPU work.
+ *
  * Ownership: start with all zero but `builder`; release it with chrome_trace_free.
  * Threading: the caller must lock. Failure: the cause is in the stream's input.
  */

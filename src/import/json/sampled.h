@@ -1,6 +1,8 @@
 /* Chrome's sampled profiles: V8's, as a .cpuprofile or as events of a trace, and the samples and
  * stack frames of the trace format itself. Frames may come after the samples that name them.
  *
+ * A .cpuprofile needs its timeDeltas.
+ *
  * Ownership: start with all zero but `builder`; release it with sampled_free.
  * Threading: the caller must lock. Failure: the cause is in the stream's input.
  */

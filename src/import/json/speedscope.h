@@ -1,5 +1,7 @@
 /* speedscope's format. Its frames may come last, so its profiles are held until then.
  *
+ * Both sampled and evented profiles are read. The unit "none" gives counts.
+ *
  * Ownership: start with all zero but `builder`; release it with speedscope_free.
  * Threading: the caller must lock. Failure: the cause is in the stream's input.
  */

@@ -1,5 +1,9 @@
 /* Timing the GPU from inside the job. docs/gpu.md describes each mode.
  *
+ * The test doubles of NVIDIA's libraries are built on its headers, and fail on calls that its
+ * documentation forbids. Neither `trace` nor `events` may become the default before it has
+ * passed `make test-gpu` on hardware, with a slowdown under 1%.
+ *
  * Ownership: static. NVIDIA's libraries are loaded on demand, and stay.
  * Threading: only one thread at a time may switch modes. The modes run on the job's and CUPTI's
  *   threads.

@@ -1,4 +1,6 @@
-/* Where an export's stacks come from: counted calls, samples, or else the tree of sections. */
+/* Where an export's stacks come from: counted calls, samples, or else the tree of sections.
+ *
+ * It warns if counted calls go unused, or cover too little. */
 #include "render/export/export.h"
 
 /* Counted calls carry no step numbers, so they match only the exact range that was counted. */

@@ -1,6 +1,10 @@
 /* Each thread's sections and sampled frames, as tracks of slices that nest. Sections that overlap,
  * as asyncio tasks' do, get further tracks. Times are ns since the run's first recorder started.
  *
+ * Counted calls have no place in time, so timelines prefer samples. Nor have the durations from
+ * add(), which a Chrome trace shows as counters. A sample lies within one sampling period of its
+ * true time.
+ *
  * Ownership: release it with timeline_free. Threading: one thread per export.
  * Failure: it is marked in the export.
  */

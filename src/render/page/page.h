@@ -1,5 +1,12 @@
 /* The report page: one HTML file, which holds web/page/ and the figures that it draws.
  *
+ * To stay under 10 MB, a page has at most the first 8,192 steps and the 2,048 slowest one by
+ * one, and the rest as means over at most 2,048 windows. It lists every section, so tens of
+ * thousands of sections take it past that size.
+ *
+ * The script computes the sums for a range and the running median from this reduced data. Every
+ * other figure comes from the report.
+ *
  * Ownership: a page borrows its export. Threading: one thread per export.
  * Failure: it is marked in the export.
  */

@@ -1,4 +1,6 @@
-/* A page's memory curves: those of the processes that the findings blame, then of the largest. */
+/* A page's memory curves: those of the processes that the findings blame, then of the largest.
+ *
+ * The panel needs a finding on memory, or --memory. */
 #include "analysis/memory_trend.h"
 #include "render/page/page.h"
 

@@ -1,5 +1,7 @@
 /* A page's source text: the lines around the findings' places and the hottest lines. Python's are
- * in the recording. Native code's are read here, if they are no newer than the program. */
+ * in the recording. Native code's are read here, if they are no newer than the program.
+ *
+ * A line's time includes the calls that it makes. */
 #include <unistd.h>
 
 #include "base/environment.h"

@@ -1,4 +1,8 @@
-/* Tracing through CUPTI: loading it, subscribing, and unsubscribing. */
+/* Tracing through CUPTI: loading it, subscribing, and unsubscribing.
+ *
+ * It records kernels, copies, graph launches and synchronisations. Dropped records are counted
+ * as lost, and so is work that has not run by the exit. A kill loses up to a few hundred
+ * records. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,9 @@
 /* Under LD_PRELOAD the agent takes itself out of the environment, and puts itself back for each
  * program that the process starts. So a script that sets that variable, or gives it a default, sees
- * the same value as without laptime. */
+ * the same value as without laptime.
+ *
+ * It does the same with its option in ASAN_OPTIONS. Programs that are started by system, popen
+ * or execl do not get it back. */
 #include <dlfcn.h>
 #include <libgen.h>
 #include <spawn.h>

@@ -4,7 +4,10 @@
  *
  * It expires at every kernel tick, and a random subset of the ticks is captured. A longer timer
  * would tend to expire late in a burst of work.
- */
+ *
+ * That one signal can end a ppoll or a sigwait. A thread that blocks or handles the signal has
+ * no native stack while it runs, and nor has one whose stack is under MIN_STACK_SIZE. While the
+ * timers are in use, Python's signal.getsignal(SIGURG) gives None. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>

@@ -1,6 +1,10 @@
 /* What NVTX and the CUDA driver load into a job: it turns the job's own NVTX ranges into sections,
  * and tells the probe when CUDA starts. It is a separate library because NVTX loads by path, which
- * could load a second copy of liblaptime. This one links to the job's copy by name. */
+ * could load a second copy of liblaptime. This one links to the job's copy by name.
+ *
+ * Unlike in an imported trace, a name is taken as it is, even with a number in it. A range that
+ * is marked by start and end calls, in place of push and pop, is timed only if both are on one
+ * thread. */
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>

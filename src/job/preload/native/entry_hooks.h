@@ -2,6 +2,8 @@
  * function then runs with every register as it was, and returns straight to its caller, so
  * exceptions and stack samples see nothing of it. Only x86-64 is supported.
  *
+ * A function cannot be used if it is shorter than the jump's five bytes, or starts with a loop.
+ *
  * Ownership: a hook stays for good. Threading: no thread may be running the function meanwhile.
  * Failure: the function is left as it is, and the reason is returned.
  */

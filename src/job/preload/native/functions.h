@@ -1,5 +1,7 @@
 /* Finds the loaded functions that a name means: a symbol, or the end of a demangled name.
  *
+ * Parameters and template arguments are ignored, and Fortran's names may be in any letter case.
+ *
  * Ownership: release the result with functions_free. Threading: it takes the loader's lock.
  * Failure: a library that cannot be read has none.
  */
