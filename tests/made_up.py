@@ -163,6 +163,13 @@ class Run:
         self._names = names
 
     @contextlib.contextmanager
+    def seen_in(self, name):
+        """Samples meanwhile are in that section, but no time is."""
+        self._names.append(name)
+        yield
+        self._names.pop()
+
+    @contextlib.contextmanager
     def announced(self, loop, step):
         """Samples meanwhile are in that step, but no event is."""
         outer = self._names, self._step

@@ -219,7 +219,7 @@ struct culprit find_heaviest(const struct analysis *analysis, struct sample_filt
     if (!search_start(&search, analysis)) {
         return (struct culprit){0};
     }
-    ARRAY_EACH (sum, (filter.sums ? filter.sums : &analysis->profile->sampled.sums)->rows) {
+    ARRAY_EACH (sum, (filter.sums ? filter.sums : &analysis->profile->sampled.during_steps)->rows) {
         enum sample_use use = filter.use(analysis, &sum->key, filter.node);
         double seconds = sampled_seconds(analysis->profile, sum);
         search_offer(&search, stack_with_call(&sum->key), sum->key.state,

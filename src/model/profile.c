@@ -148,6 +148,8 @@ void profile_free(struct profile *profile) {
     free(profile->facts.items);
     sample_sums_free(&profile->ends.before);
     sample_sums_free(&profile->ends.after);
+    sample_sums_free(&profile->ends.of_others);
+    sample_sums_free(&profile->sampled.during_steps);
     stall_free(&profile->stall);
     profile_gpu_free(&profile->gpu);
     buffer_free(&profile->end.path);

@@ -162,6 +162,9 @@ struct profile_sampled {
     bool is_borrowed; /* `stacks` and `notices` are a recording's, or another profile's */
     struct stacks stacks;
     struct sample_sums sums; /* `process` is the role, and `section` a node or NO_NODE */
+    /* The same, less what other threads and workers did before the first step and after the last,
+     * which cannot be why a step was slow. */
+    struct sample_sums during_steps;
     struct sample_sums calls;
     struct buffer calls_wanted; /* as in CALLS_VARIABLE, or empty */
     /* In a run with no loop, how often one main thread was seen to enter each frame, up to 255. */
@@ -189,6 +192,7 @@ struct profile_ends {
     uint64_t last_step_at;
     struct sample_sums before; /* the keys have only their stacks and states */
     struct sample_sums after;
+    struct sample_sums of_others; /* other threads and workers at those times, keyed as `sums` */
 };
 
 /* Its times are from the start of the run, and its frames are the profile's. */

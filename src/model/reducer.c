@@ -3,6 +3,7 @@
 #include "model/balance.h"
 #include "model/gpu.h"
 #include "model/ranks.h"
+#include "model/sample_weights.h"
 #include "model/stall_reading.h"
 #include "model/step_samples.h"
 #include "model/straggler.h"
@@ -12,7 +13,8 @@ struct pass {
     struct profile *profile;
     struct sample_assigner assigners[MAX_TABLES];
     size_t table_count;
-    const struct recorded_process *stepper;  /* whose main thread's start and end are kept */
+    const struct recorded_process *stepper; /* whose main thread's start and end are kept */
+    const struct stream *stepper_stream;
     const struct recorded_process *followed; /* whose entries are counted */
     uint32_t previous_stack;
 };
@@ -74,6 +76,7 @@ static void find_ends(struct pass *pass, const struct table_source *sources) {
         }
     }
     pass->stepper = largest ? largest->process : NULL;
+    pass->stepper_stream = largest ? largest->stream : NULL;
 }
 
 /* Any loop's step is a sign of life, so a stall begins when the last of them has ended. */
@@ -96,13 +99,21 @@ static void find_stall(const struct pass *pass, const struct table_source *sourc
 static void add_to_ends(const struct pass *pass, const struct read_sample *read) {
     struct profile_ends *ends = &pass->profile->ends;
     uint64_t time = read->sample.time;
-    if (read->process && read->process == pass->stepper &&
-        read->sample.key.thread_id == read->process->record.info.pid &&
-        (time < ends->first_step_at || time > ends->last_step_at)) {
-        struct sample_sum sum = sum_of(read);
+    if (!read->process || (time >= ends->first_step_at && time <= ends->last_step_at)) {
+        return;
+    }
+    struct recording *recording = pass->reducer->recording;
+    struct sample_sum sum = sum_of(read);
+    if (read->process == pass->stepper &&
+        read->sample.key.thread_id == read->process->record.info.pid) {
         sum.key.process = sum.key.section = 0;
-        pass->reducer->recording->out_of_memory |=
+        recording->out_of_memory |=
             !sample_sums_add(time < ends->first_step_at ? &ends->before : &ends->after, sum);
+    } else if (read->role != ROLE_MAIN && read->stream == pass->stepper_stream &&
+               read->process->is_selected) {
+        sum.key.section =
+            section_node(pass->profile, &recording->stacks, sum.key.section, read->role);
+        recording->out_of_memory |= !sample_sums_add(&ends->of_others, sum);
     }
 }
 
@@ -193,6 +204,19 @@ static bool fill_samples(const struct pass *pass) {
     return filled;
 }
 
+static bool keep_samples_during_steps(struct profile *profile) {
+    struct sample_sums *during = &profile->sampled.during_steps;
+    bool kept = true;
+    ARRAY_EACH (sum, profile->sampled.sums.rows) {
+        kept &= sample_sums_add(during, *sum);
+    }
+    ARRAY_EACH (sum, profile->ends.of_others.rows) {
+        sample_sums_take(during,
+                         &(struct sample_sum){sum->key, .count = sum->count, .ns = sum->ns});
+    }
+    return kept;
+}
+
 static bool fill_gpu(const struct pass *pass) {
     const struct reducer *reducer = pass->reducer;
     struct profile *profile = pass->profile;
@@ -267,8 +291,9 @@ bool reduce(struct reducer *reducer, struct profile *profile, bool with_tables) 
     } else {
         buffer_truncate(&profile->sampled.calls_wanted, 0);
     }
-    recording->out_of_memory |=
-        !fill_samples(&pass) || !fill_gpu(&pass) || !profile_sum_functions(profile);
+    recording->out_of_memory |= !fill_samples(&pass) || !reweigh_waits(profile) ||
+                                !keep_samples_during_steps(profile) || !fill_gpu(&pass) ||
+                                !profile_sum_functions(profile);
     return !recording->out_of_memory;
 }
 

@@ -155,6 +155,27 @@ def test_moving_data_is_no_imbalance(tmp_path):
     assert only_finding(document) == ("communication", None, "[MPI_Allreduce]", 4.0)
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_samples_that_crowd_into_a_wait_are_scaled_to_its_exact_time(tmp_path, is_killed):
+    for rank in range(2):
+        each = Run(rank, 0, rank)
+        for step in each.steps(2 * STEPS):
+            # In every other step, the work's samples find the rank in the call.
+            if step % 2:
+                each.spend(9, "push")
+            else:
+                with each.seen_in("[MPI_Allreduce]"):
+                    each.spend(9, "exchange")
+            each.timed("[MPI_Allreduce]", 1, "exchange")
+        if is_killed:  # it has hung in the call, so those samples are true
+            with each.announced("train", 2 * STEPS), each.seen_in("[MPI_Allreduce]"):
+                each.spend(6000, "exchange")
+            each.kill(2 * STEPS, "train")
+        each.save(tmp_path)
+    functions = {row["name"]: row["self_s"] for row in report(tmp_path)["functions"]}
+    assert functions["push"] == pytest.approx(3.6, rel=0.05)
+
+
 def test_a_little_communication_is_no_finding(tmp_path):
     assert job(tmp_path, 4, lambda rank, _: 10 + 0.1 * rank, transfer=3)["findings"] == []
 
