@@ -78,6 +78,11 @@ double series_rate(const struct analysis *analysis, const char *name) {
     return table ? mean_over(table, column_of_series(table, name), NULL, NULL) : NAN;
 }
 
+bool gpu_sets_the_pace(const struct step_table *table) {
+    static const double ALWAYS_BUSY = 0.95;
+    return mean_over(table, column_of_series(table, "gpu_busy_s"), NULL, NULL) >= ALWAYS_BUSY;
+}
+
 double series_level(const struct analysis *analysis, const char *name) {
     size_t column = column_of_series(analysis->table, name);
     size_t count = 0;

@@ -43,6 +43,10 @@ double growth_from_core_waits(const struct analysis *analysis);
 /* The cores that the loop's process may use, within its affinity and its quota. */
 double usable_cores(const struct analysis *analysis);
 
+/* Whether the GPU had work all through the loop. The host is then ahead of it, and spends its spare
+ * time in whichever launch finds the queue full. So a steady cost on the host loses no time. */
+bool gpu_sets_the_pace(const struct step_table *table);
+
 /* Whether JAX compiled any of the job's functions, and whether it compiled one again in that step.
  */
 bool uses_jit(const struct profile *profile);

@@ -2,6 +2,7 @@
 
 #include "analysis/culprit.h"
 #include "analysis/diagnosis.h"
+#include "analysis/evidence.h"
 #include "analysis/wording.h"
 #include "base/platform.h"
 
@@ -93,10 +94,17 @@ static bool is_excused_wait(const struct finding *finding) {
            2 * place->calls < analysis->loop->step_count;
 }
 
+static bool is_hidden_by_gpu(const struct finding *finding) {
+    const struct rule *rule = finding->rule;
+    return (rule == &hotspot_rule || rule == &input_bound_rule || rule == &gc_rule ||
+            rule == &page_faults_rule || rule == &contention_rule) &&
+           finding->analysis->table && gpu_sets_the_pace(finding->analysis->table);
+}
+
 void add_finding(struct finding *finding, const char *advice) {
     /* An inner loop has findings of its own. */
     if ((finding->analysis->loop && is_inner_loop(finding->analysis, finding->place.node)) ||
-        is_excused_wait(finding) || is_launch_jitter(finding)) {
+        is_excused_wait(finding) || is_launch_jitter(finding) || is_hidden_by_gpu(finding)) {
         finding->analysis->findings->failed |= finding->text.failed;
         finding_free(finding);
         return;

@@ -28,6 +28,9 @@ static const char *activity_of(const struct folding *folding, const struct step_
         gpu_s += waits_for_gpu(folding, &key) ? seconds : 0;
         python_s += is_own_python(folding, &key) && sample->holds_gil ? seconds : 0;
     }
+    if (gpu_sets_the_pace(table)) {
+        return "the GPU, which is never idle";
+    }
     if (may_wait_for_gpu(profile)) {
         return gpu_s >= all_s / 2 ? "the GPU, for which it waits"
                                   : "the GPU, or by launching its work";
@@ -148,6 +151,10 @@ void say_what_bounds(struct findings *findings, const struct folding *folding) {
     }
     buffer_printf(out, "%s is bound by %s", findings->loops > 1 ? "" : "The loop",
                   activity_of(folding, loop->table));
+    if (gpu_sets_the_pace(loop->table)) {
+        buffer_add_text(out, "."); /* the host's sections do not show whose work that is */
+        return;
+    }
     double named = add_sections(out, profile, profile->chosen_loop);
     if (named < ENOUGH) {
         add_function(out, folding, profile->chosen_loop, named == 0);

@@ -1,4 +1,5 @@
-/* A double for NVML, built on its real header. Its GPU is too hot while the file DOUBLE_HOT exists.
+/* A double for NVML, built on its real header. Its GPU is busy and too hot while the file
+ * DOUBLE_HOT exists.
  */
 #include <nvml.h>
 #include <stdbool.h>
@@ -32,6 +33,12 @@ nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, u
     (void)device;
     *clock = is_hot() ? 600 : 1980;
     return type == NVML_CLOCK_SM ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *utilization) {
+    (void)device;
+    *utilization = (nvmlUtilization_t){.gpu = is_hot() ? 100 : 0, .memory = 50};
+    return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,

@@ -127,6 +127,7 @@ def test_by_default_the_wait_is_a_section_and_no_line_is_blamed(record):
     print({key: value for key, value in process.items() if key.startswith("gpu_")})
     assert process["gpu_reserved_bytes"] >= process["gpu_allocated_bytes"] > 100e6
     assert 100 < process["gpu_clock_mhz"] < 5000
+    assert 0 <= process["gpu_busy_s"] <= document["wall_s"]
 
 
 def test_running_out_of_device_memory(tmp_path):

@@ -104,3 +104,4 @@ def test_the_clock_and_why_it_is_held_down_are_series(record_on_gpu, tmp_path):
     assert sum(float(row["gpu_heat_throttled_s"] or 0) for row in rows[:150]) == 0
     process = document["processes"][0]
     assert min(process["gpu_heat_throttled_s"], process["gpu_power_throttled_s"]) > 0
+    assert process["gpu_busy_s"] == pytest.approx(process["gpu_heat_throttled_s"], abs=1e-4)

@@ -32,6 +32,22 @@ def test_a_steady_wait_is_no_fault_of_its_line(found):
     assert found(train(on_gpu(), lambda _: 30)) == []
 
 
+@pytest.mark.parametrize("busy", [0.3, 0.99])
+@pytest.mark.parametrize(
+    ("stack", "function"),
+    [("augment", "augment"), ("clone /lib/python3.12/copy.py:deepcopy", "clone")],
+)
+def test_the_hosts_work_is_no_loss_while_the_gpu_is_never_idle(tmp_path, busy, stack, function):
+    job = on_gpu()
+    job.holds_gil, job.rates = True, {"gpu_busy_s": busy}
+    for _ in job.steps(300):
+        job.timed("forward", 4, "/lib/site-packages/torch/nn/modules/module.py:_call !torch.conv2d")
+        job.spend(10, stack)
+    document = report(job.save(tmp_path))
+    assert [each["function"] for each in document["findings"]] == [function] * (busy < 0.5)
+    assert ("the GPU, which is never idle." in (document["verdict"] or "")) == (busy > 0.5)
+
+
 def test_a_rare_wait_catches_up_with_the_device_and_is_no_fault(found):
     assert found(train(on_gpu(), lambda step: 0 if step % 50 else 400)) == []
 

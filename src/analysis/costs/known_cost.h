@@ -18,6 +18,7 @@ enum cost_flags {
     WORKERS_COULD_HIDE = 8, /* it is real work, so a lack of workers is a finding too */
     FROM_ANY_CALLER = 16,   /* the fix also holds where another library makes the call */
     SET_ELSEWHERE = 32,     /* the fix is not at the call, but where something is set up */
+    LESS_GPU_WORK = 64,     /* the fix also helps a loop whose GPU is never idle */
 };
 
 struct known_cost {

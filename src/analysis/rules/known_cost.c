@@ -3,6 +3,7 @@
  * That is `hotspot`, `input_bound`, `between_steps` or `gc`, or `setting` if it slows everything.
  */
 #include "analysis/cost_conditions.h"
+#include "analysis/evidence.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"
 
@@ -83,7 +84,7 @@ static void add_worker_samples(struct matcher *matcher) {
     const struct analysis *analysis = matcher->analysis;
     double busy_s = 0;
     for (int pass = 0; pass < 2; pass++) {
-        ARRAY_EACH (sum, analysis->profile->sampled.sums.rows) {
+        ARRAY_EACH (sum, analysis->profile->sampled.during_steps.rows) {
             const struct folded_frame *folded = &analysis->folding->frames[sum->key.stack];
             double seconds = sampled_seconds(analysis->profile, sum);
             if (sum->key.process != ROLE_WORKER || folded->import ||
@@ -197,7 +198,9 @@ static void find(const struct analysis *analysis) {
         double saving_s = saving_of(analysis, &match);
         finding.cost_s = fmin(saving_s * (1 - in_workers) + fmin(saving_s * in_workers, wait_s),
                               MAX_SAVED * span_s);
-        if (!was_reported && finding.cost_s >= MIN_COST_S) {
+        bool is_hidden = match.call && !(match.cost->flags & LESS_GPU_WORK) &&
+                         gpu_sets_the_pace(analysis->table);
+        if (!was_reported && !is_hidden && finding.cost_s >= MIN_COST_S) {
             place_match(&finding, &match);
             word(&finding, &match, span_s);
             say_diagnosis(&finding, &match);

@@ -21,6 +21,11 @@ static bool read_clock(const struct signal_source *source, uint64_t *value) {
     return source->gpu.is_known;
 }
 
+static bool read_busy(const struct signal_source *source, uint64_t *value) {
+    *value = source->gpu.busy_ns;
+    return source->gpu.has_use;
+}
+
 static bool read_power_throttled(const struct signal_source *source, uint64_t *value) {
     *value = source->gpu.power_throttled_ns;
     return source->gpu.is_known;
@@ -43,3 +48,5 @@ const struct signal gpu_power_throttled_signal = {
     {"gpu_power_throttled_s", IN_NS, COMBINE_SUM, OWNER_PROCESS}, .read = read_power_throttled};
 const struct signal gpu_heat_throttled_signal = {
     {"gpu_heat_throttled_s", IN_NS, COMBINE_SUM, OWNER_PROCESS}, .read = read_heat_throttled};
+const struct signal gpu_busy_signal = {{"gpu_busy_s", IN_NS, COMBINE_SUM, OWNER_PROCESS},
+                                       .read = read_busy};

@@ -17,12 +17,18 @@ enum {
     POWER_BRAKE = 0x80
 };
 
+struct utilization {
+    unsigned kernels;
+    unsigned memory;
+};
+
 /* Each returns 0 on success. */
 static struct {
     int (*start)(void);
     int (*find)(const char *address, void **device);
     int (*read_clock)(void *device, int clock, unsigned *mhz);
     int (*read_reasons)(void *device, unsigned long long *reasons);
+    int (*read_use)(void *device, struct utilization *percents);
 } nvml;
 
 static bool load_once(void) {
@@ -33,6 +39,7 @@ static bool load_once(void) {
             *(void **)&nvml.start = dlsym(library, "nvmlInit_v2");
             *(void **)&nvml.find = dlsym(library, "nvmlDeviceGetHandleByPciBusId_v2");
             *(void **)&nvml.read_clock = dlsym(library, "nvmlDeviceGetClockInfo");
+            *(void **)&nvml.read_use = dlsym(library, "nvmlDeviceGetUtilizationRates");
             /* Its newer name, with Event for Throttle, is missing before CUDA 12.2. */
             *(void **)&nvml.read_reasons =
                 dlsym(library, "nvmlDeviceGetCurrentClocksThrottleReasons");
@@ -67,10 +74,16 @@ void gpu_state_follow(struct gpu_state *state, uint64_t address, uint64_t now) {
         state->is_known = state->device &&
                           nvml.read_clock(state->device, SM_CLOCK, &state->clock_mhz) == 0 &&
                           nvml.read_reasons(state->device, &state->reasons) == 0;
+        /* A GPU that is divided by MIG does not give this. */
+        struct utilization use = {0};
+        state->has_use =
+            state->is_known && nvml.read_use && nvml.read_use(state->device, &use) == 0;
+        state->busy_percent = use.kernels;
         /* A reading's wait counts too, since the driver may be busy with it. */
         uint64_t pause = MIN_OF(PAUSE_FACTOR * (ticks_reference_ns() - start), 5ULL * NS_PER_S);
         state->due = now + MAX_OF(READ_EVERY_NS, pause);
     }
+    state->busy_ns += elapsed * state->busy_percent / 100;
     state->power_throttled_ns += state->reasons & (POWER_CAP | POWER_BRAKE) ? elapsed : 0;
     state->heat_throttled_ns += state->reasons & (SOFTWARE_HEAT | HARDWARE_HEAT) ? elapsed : 0;
 }

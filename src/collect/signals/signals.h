@@ -68,7 +68,8 @@ struct signal {
     X(gpu_retries_signal)                                                                          \
     X(gpu_clock_signal)                                                                            \
     X(gpu_power_throttled_signal)                                                                  \
-    X(gpu_heat_throttled_signal)
+    X(gpu_heat_throttled_signal)                                                                   \
+    X(gpu_busy_signal)
 
 #define DECLARE_SIGNAL(name) extern HIDDEN const struct signal name;
 EACH_SIGNAL(DECLARE_SIGNAL)
