@@ -20,7 +20,8 @@ void matcher_add(struct matcher *matcher, struct sample_key key, enum part part,
     const struct folding *folding = matcher->analysis->folding;
     const struct folded_frame *folded = &folding->frames[key.stack];
     /* A job may do all its work as it is imported, and its own code is then beneath the import. */
-    if (!folded->is_compiling && (folded->import <= folded->user || !folded->imported)) {
+    if (key.state != STATE_WAITING_FOR_GIL && !folded->is_compiling &&
+        (folded->import <= folded->user || !folded->imported)) {
         key = (struct sample_key){.owner = part,
                                   .section = key.section,
                                   .stack = stack_with_call(&key),

@@ -35,7 +35,7 @@ struct cost_match {
     uint32_t section;
 };
 
-/* Leaves out imports and compiling, which are accounted for elsewhere. */
+/* Leaves out imports, compiling and waits for the GIL, which are accounted for elsewhere. */
 void matcher_add(struct matcher *matcher, struct sample_key key, enum part part, double seconds,
                  uint64_t count);
 

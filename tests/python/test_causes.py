@@ -1,7 +1,7 @@
 """From a place to a cause, on made-up recordings. Each rule has a case in which it stays silent."""
 
 import pytest
-from made_up import BLOCKED, Run
+from made_up import BLOCKED, GIL, RUNNING, Run
 from support import LAPTIME, report, run
 
 LIBRARY = "/lib/python3.11/site-packages"
@@ -32,6 +32,22 @@ def found(tmp_path):
 
 def gists(findings):
     return [(each["kind"], each["diagnosis"]) for each in findings]
+
+
+@pytest.mark.parametrize("state", [RUNNING, GIL])
+def test_waiting_for_the_gil_is_not_the_cost_of_the_call_that_waits(found, state):
+    job = made()
+    copy = "clone /lib/python3.11/copy.py:deepcopy"
+    train(job, plant=lambda step: job.spend(15, copy, state))
+    assert [each["kind"] for each in found(job)] == ["contention" if state == GIL else "hotspot"]
+
+
+def test_a_step_that_waited_for_the_gil_gets_no_advice_on_the_call_that_waited(found):
+    job = made()
+    copy = "clone /lib/python3.11/copy.py:deepcopy"
+    train(job, plant=lambda step: job.spend(900 * (step == 100), copy, GIL))
+    (spike,) = found(job)
+    assert (spike["kind"], spike["cause"], spike["diagnosis"]) == ("spike", "gil", None)
 
 
 def test_a_healthy_loop_is_told_what_bounds_it(tmp_path):

@@ -37,6 +37,9 @@ static void find_gil_waits(const struct analysis *analysis) {
     }
     struct finding finding = new_finding(analysis);
     finding.cost_s = analysis->loop->total_s * seconds[true] / (seconds[true] + seconds[false]);
+    EACH_EARLIER (other, analysis) {
+        finding.cost_s -= other->cause == CAUSE_GIL ? other->cost_s : 0;
+    }
     if (waits >= MIN_SAMPLES && finding.cost_s >= MIN_SHARE * analysis->whole_s) {
         finding.cause = CAUSE_GIL;
         finding.diagnosis = "gil";
@@ -65,7 +68,7 @@ static void find_pool_on_one_gil(const struct analysis *analysis) {
             sample->step != NO_STEP && sample->state == STATE_BLOCKED ? sample->seconds : 0;
     }
     double queued_s = 0;
-    ARRAY_EACH (sum, analysis->profile->sampled.sums.rows) {
+    ARRAY_EACH (sum, analysis->profile->sampled.during_steps.rows) {
         bool is_queued = sum->key.process == ROLE_THREAD && sum->key.state == STATE_WAITING_FOR_GIL;
         queued_s += is_queued ? sampled_seconds(analysis->profile, sum) : 0;
     }
