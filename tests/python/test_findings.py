@@ -208,6 +208,51 @@ def test_epochs_of_any_length_pay_at_their_start(tmp_path):
     assert "persistent_workers" in periodic["advice"]
 
 
+@pytest.mark.parametrize("extra_ms", [0.05, 0.5])
+def test_a_rollout_is_slow_to_start_only_beyond_cold_caches(tmp_path, extra_ms):
+    job, first = Run(), 0
+    for _ in range(400):
+        end = first + job.random.randrange(5, 9)
+        for step in job.steps(range(first, end), "rollout"):
+            job.timed("environment", 0.05 + extra_ms * (step == first))
+        job.spend(1)
+        first = end
+    texts = [each["text"] for each in found(job, tmp_path) if each["kind"] == "periodic"]
+    assert [text[:27] for text in texts] == ["The first step of each pass"] * (extra_ms > 0.1)
+
+
+def test_a_long_runs_pattern_lists_no_steps_that_look_irregular(tmp_path):
+    job = Run(noise=0.02, sampled=False)
+    for step in job.steps(60_000):
+        job.spend(0.1 + (step % 20 == 17 and step > 4060))
+    (periodic,) = [each for each in found(job, tmp_path) if each["kind"] == "periodic"]
+    assert periodic["text"].startswith(f"Every 20th step (such as {periodic['steps'][0]})")
+
+
+def test_what_a_thread_does_after_the_last_step_is_not_why_steps_waited(tmp_path):
+    source = """
+        import queue, threading, time, laptime
+        batches = queue.Queue(2)
+        def download():
+            time.sleep(0.02)
+        def upload():
+            time.sleep(3)
+        def work():
+            for _ in range(50):
+                batches.put(download())
+            batches.put("end")
+            upload()
+        threading.Thread(target=work).start()
+        for _ in laptime.loop(iter(batches.get, "end"), "train"):
+            pass
+    """
+    record_script(tmp_path, source)
+    findings = report(tmp_path / "run")["findings"]
+    assert [gist(each) for each in findings if each["kind"] == "input_bound"] == [
+        ("input_bound", "data", "download")
+    ]
+
+
 def test_warmup_gives_the_steady_state(tmp_path):
     job = Run()
     slow = {0: 900, 1: 40, 3: 260}

@@ -20,6 +20,9 @@ static const double RHYTHM_SHARE = 0.1;
 static const double PAGE_FAULT_S = 10e-6;
 static const double PAGE_FAULTS_A_STEP_S = 100e-9;
 
+/* Any step takes up to this much longer after other work, which has evicted its code and data. */
+static const double COLD_CACHES_S = 100e-6;
+
 struct outlier {
     int64_t step;
     double excess;
@@ -310,10 +313,18 @@ static void word(struct finding *finding) {
         buffer_printf(&finding->text, "Every %" PRId64 "%s step", finding->period,
                       endings[last_digit < 4 ? last_digit : 0]);
     } else {
-        say(finding, "The first step of each epoch");
+        bool is_rollout =
+            node_is_named(&finding->analysis->profile->nodes.items[finding->loop], ROLLOUT_NAME);
+        say(finding, is_rollout ? "The first step of each pass" : "The first step of each epoch");
     }
     say_of_loop(finding);
-    say_steps(finding, 0);
+    /* In a long run only some steps are examined, and a list of those would not look regular. */
+    if (finding->affected.period && finding->steps_listed > 1 && !finding->analysis->is_complete &&
+        common_distance(finding) != finding->period) {
+        buffer_printf(&finding->text, " (such as %" PRId64 ")", finding->steps[0]);
+    } else {
+        say_steps(finding, 0);
+    }
     say_growth(finding, " spends ", " more");
     say_share(finding, ": ");
 }
@@ -385,9 +396,12 @@ static void report(struct analysis *analysis, const struct pattern *pattern,
                    const struct step_row **rows, double *beyond_rows_s) {
     struct finding finding = new_finding(analysis);
     size_t count = 0;
+    size_t after_gaps = 0;
     EACH_ROW (step, analysis->table) {
         rows[count] = step;
-        count += is_hit(analysis, pattern, step);
+        bool hits = is_hit(analysis, pattern, step);
+        count += hits;
+        after_gaps += hits && step->gap_s > pattern->excess;
     }
     if (count == 0) {
         return;
@@ -419,7 +433,8 @@ static void report(struct analysis *analysis, const struct pattern *pattern,
     }
     blame_growth(&finding, finding.affected, steps_from(0, INT64_MAX));
     blame_rank(&finding);
-    if (is_structure(&finding)) {
+    bool is_cold = pattern->excess < COLD_CACHES_S && (double)after_gaps >= REGULAR * (double)count;
+    if (is_cold || is_structure(&finding)) {
         return;
     }
     word(&finding);
