@@ -220,7 +220,7 @@ static const char *fix_for(const struct stacks *stacks, uint32_t stack, bool is_
     }
     if (find_in_stack(stacks, stack, "torch/utils/data/_utils/worker.py:_worker_loop")) {
         return "bound the cache that keeps this result, as with functools.lru_cache(maxsize=...), "
-               "since each worker fills its own";
+               "or lower the bound that it has, since each worker fills its own";
     }
     if (find_in_stack(stacks, stack, "matplotlib/*:*")) {
         return "pyplot keeps every figure, and a figure all that is drawn on it: call plt.close() "

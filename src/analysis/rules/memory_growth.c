@@ -269,7 +269,8 @@ static void report_growth(const struct analysis *analysis, const struct growth *
             .line = large.frame ? stacks_frame(stacks_of(analysis), large.frame)->line : 0};
         say_frame(&finding, ". Most of those are allocated in ");
         advise_at(&finding, 0,
-                  "keep Python numbers and not small tensors or arrays from each step, or set "
+                  "keep what stays from each step as Python numbers, or in one array that is "
+                  "allocated in advance, and not as small tensors or arrays. Or set "
                   "MALLOC_MMAP_THRESHOLD_=65536, which keeps large blocks out of the heap "
                   "at some cost in speed");
     } else if (trend->first.bytes[MEMORY_RESERVED] > 0 && reserved < MIN_SHARE * trend->bytes) {
