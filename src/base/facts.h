@@ -1,5 +1,5 @@
 /* A fact about a job's set-up, such as a loader's number of workers. It is noted once, and again
- * when it changes. docs/causes.md lists them. None holds any of the job's data.
+ * when it changes. docs/report.schema.json lists them. None holds any of the job's data.
  *
  * Ownership: a plain value. Threading: no state. Failure: longer texts are cut.
  */

@@ -5,10 +5,10 @@
  * loader but the one that last trained stays in the journal until it shows which it is.
  * Under a function that is named as an evaluation, so does that of any loader, in any job.
  *
- * Until the job has shown that, such a loop cannot be told from training that sums the losses of
- * several batches. Its first step also counts as training if it uses the training loader itself,
- * and with --layers, --gpu or an option for chosen steps. If its losses are then used in a backward
- * pass, it was training, and no more such loops are looked for.
+ * With neither sign, such a loop cannot be told from training that sums the losses of several
+ * batches. With --layers, --gpu or an option for chosen steps no step is held, so its first counts
+ * as training. If its losses are used in a backward pass after all, it was training, and no more
+ * such loops are looked for.
  *
  * Ownership: part of a thread's finder. A loader's address is never dereferenced.
  * Threading: that thread only. Failure: none.

@@ -197,6 +197,9 @@ static int count_library(struct dl_phdr_info *library, size_t size, void *count)
     return 0;
 }
 
+/* A rank's forked workers call no MPI, and may have inherited one of the loader's locks. */
+static void stop_finding_runtimes(void) { wanted.finds_runtimes = false; }
+
 void follow_program(bool is_python) {
     if (!secure_getenv(ADDRESS_VARIABLE) || !environment_flag("LAPTIME", true)) {
         return;
@@ -210,6 +213,7 @@ void follow_program(bool is_python) {
     wanted.finds_runtimes = (!is_python || is_mpi_rank) && environment_flag(AUTO_VARIABLE, false);
     if (is_python) { /* the interpreter's own functions are not meant */
         dl_iterate_phdr(count_library, &wanted.place);
+        pthread_atfork(NULL, NULL, stop_finding_runtimes);
     } else if (wanted.finds_runtimes && !wanted.lacks_function) {
         follow_known_program();
     }
