@@ -113,8 +113,7 @@ def case_careless_validation_on_the_training_loader():
         for batch in batches:
             learn(model, optimizer, batch)
         run_with_gradients(model, batches)
-    at_exit()  # only the end of its first step shows what it is
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 12, "eval": 8}
+    assert at_exit() == training(10) | evaluation(10)
 
 
 def case_careless_validation_after_one_that_came_first():
@@ -154,6 +153,14 @@ def case_a_function_that_is_named_for_validation_may_train():
     assert at_exit() == training(15)
 
 
+def case_careless_validation_that_comes_first_and_is_longer_than_any_sum_of_losses():
+    model, optimizer = parts()
+    run_with_gradients(model, loader(30))
+    for batch in loader(5):
+        learn(model, optimizer, batch)
+    assert at_exit() == evaluation(30) | training(5)
+
+
 def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
     (model, optimizer), first, second = parts(), loader(6), loader(3)
     for batch in first:
@@ -163,6 +170,20 @@ def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
         optimizer.step()
     at_exit()
     assert {name: row["steps"] for name, row in loops().items()} == {"train": 18, "eval": 3}
+
+
+def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
+    (model, optimizer), losses = parts(), []
+    for batch in loader(6):
+        learn(model, optimizer, batch)
+    for batch in loader(12):
+        losses.append(model(**batch)["loss"])
+        if len(losses) == 4:
+            sum(losses).backward()
+            optimizer.step()
+            losses = []
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 18}
 
 
 def case_careless_inference_with_no_optimizer():
@@ -188,6 +209,19 @@ def check_summed_losses(group):
 
 def case_losses_that_are_summed_over_some_batches_are_training():
     check_summed_losses(3)
+
+
+def case_losses_that_are_summed_over_sixteen_batches_are_training():
+    (model, optimizer), losses = parts(), []
+    for batch in loader(32):
+        losses.append(model(**batch)["loss"])
+        if len(losses) == 16:
+            sum(losses).backward()
+            optimizer.step()
+            losses = []
+    found = at_exit()
+    assert (set(loops()), found["train"][0], found["train/backward"][0]) == ({"train"}, 32, 2)
+    assert (found["train/data"], found["train/forward"]) == ((32, 32), (32, 64))
 
 
 def case_losses_that_are_summed_over_an_epoch_are_training():
@@ -365,6 +399,17 @@ def case_a_collection_counts_only_if_the_loop_goes_on():
         collect(100)
     collect(2000)
     assert at_exit() == training(3) | {"train": (3, 245), "train/[gc]": (2, 200)}
+
+
+def case_a_collection_before_an_epochs_first_backward_pass():
+    (model, optimizer), batches = parts(), loader(5)
+    for _ in range(2):
+        for batch in batches:
+            loss = model(**batch)["loss"]
+            collect(100)
+            loss.backward()
+            optimizer.step()
+    assert at_exit() == training(10) | {"train": (10, 1150), "train/[gc]": (10, 1000)}
 
 
 def case_a_collection_after_steps_with_no_loader():

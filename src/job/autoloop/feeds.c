@@ -67,6 +67,10 @@ static bool ask_in_journal(struct thread *thread, const struct feed *feed) {
         journal_ask(thread, feed);
         return true;
     }
+    if (is_own && validation_is_in_doubt(thread)) {
+        journal_hold_step(thread);
+        return true;
+    }
     if (!is_own && !has_step && !feed->is_framework && journal->asks > 0 &&
         journal->second_feed != feed->id) {
         journal->second_feed = feed->id;
@@ -93,7 +97,7 @@ void feed_ask(const struct feed *feed) {
         return;
     }
     evaluation_end(thread);
-    if (validation_note_ask(thread->finder, feed, step_of(thread, feed))) {
+    if (validation_note_ask(thread, feed, step_of(thread, feed))) {
         found_step_end(thread, step_of(thread, feed), ticks_now());
     }
     bool may_step = may_find_steps(feed->is_framework);

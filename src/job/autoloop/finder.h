@@ -92,8 +92,7 @@ struct evaluation {
 };
 
 struct validation {
-    const void *trained;   /* the latest loader whose batch had a backward pass */
-    const void *evaluated; /* the latest whose first batch had a training pass, but no backward */
+    const void *evaluated; /* the latest loader whose first training pass had no backward */
     uint64_t feed;         /* the latest pass of such a loader, which is the loop `eval` */
     bool has_skipped;      /* some batch of the loop `train` had no backward pass */
     uint64_t in_a_row;     /* the batches since then */
@@ -125,6 +124,7 @@ struct journal_entry {
     const lap_name *name;
     uint64_t at;
     struct items items;
+    bool begins_step; /* a request that is known not to be reading ahead */
 };
 
 enum journal_use { FOR_FEED, FOR_LAUNCHES, FOR_ROUNDS };
@@ -142,6 +142,7 @@ struct journal {
     bool has_work;
     bool may_validate; /* see validation.h */
     bool has_training_pass;
+    uint32_t held_steps; /* that have ended with no backward pass */
     uint32_t asks;
     uint32_t confirmed;
     size_t depth;

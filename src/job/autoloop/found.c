@@ -146,10 +146,12 @@ const lap_name *found_begin_forward(const struct forward_pass *pass) {
     return has_begun ? name : NULL;
 }
 
-bool found_begin_collection(const lap_name *name) {
+bool found_begin_collection(const lap_name *name, bool is_in_step) {
     struct thread *thread = finder_enter_if_started();
     const struct journal *journal = thread ? &thread->finder->journal : NULL;
-    if (!journal || !journal->stack || journal->use == FOR_FEED) {
+    if (!journal || !journal->stack ||
+        !(journal->use == FOR_FEED ? journal->has_training_pass && !journal_is_full(journal)
+                                   : is_in_step)) {
         return false;
     }
     /* A function's first launch compiles it, which sets off more than the journal has room for. */

@@ -31,7 +31,7 @@ void found_end(const lap_name *name, enum ending ending);
 const lap_name *found_begin_forward(const struct forward_pass *pass);
 
 /* Returns true if it takes the collection, which found_end must then end. */
-bool found_begin_collection(const lap_name *name);
+bool found_begin_collection(const lap_name *name, bool is_in_step);
 
 /* Returns true while adding a duration would force the name of a loop to be guessed. */
 bool found_is_deferred(void);

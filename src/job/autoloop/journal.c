@@ -91,6 +91,15 @@ void journal_ask(struct thread *thread, const struct feed *feed) {
     publish_guess(thread);
 }
 
+void journal_hold_step(struct thread *thread) {
+    struct journal *journal = &thread->finder->journal;
+    journal->asks++;
+    journal->held_steps++;
+    journal->entries[journal->count++] =
+        (struct journal_entry){ENTRY_ASK, .at = ticks_now(), .begins_step = true};
+    publish_guess(thread);
+}
+
 bool journal_has_open(const struct journal *journal, const lap_name *name) {
     bool has = false;
     for (size_t i = 0; journal->stack && i < journal->depth; i++) {
@@ -149,8 +158,10 @@ static void replay_items(struct thread *thread, struct items items) {
     step_add_items(step, items);
 }
 
-/* With a step, each later request that is like the one at `from` begins another. */
-static void replay_entries(struct thread *thread, size_t from, size_t to, struct step *step) {
+/* With a step, a later request that is like the one at `from` begins another if it is marked so, or
+ * if `asks_are_steps`. */
+static void replay_entries(struct thread *thread, size_t from, size_t to, struct step *step,
+                           bool asks_are_steps) {
     struct journal *journal = &thread->finder->journal;
     struct stack *stack = thread->stack;
     const lap_name *asker = journal->use == FOR_LAUNCHES ? journal->entries[from].name : NULL;
@@ -169,7 +180,8 @@ static void replay_entries(struct thread *thread, size_t from, size_t to, struct
             step_note_activity(found_step(thread), entry->at);
         } else if (entry->kind == ENTRY_ITEMS) {
             replay_items(thread, entry->items);
-        } else if (entry->kind == ENTRY_ASK && entry->name == asker && asks++ > 0 && step) {
+        } else if (entry->kind == ENTRY_ASK && entry->name == asker && asks++ > 0 && step &&
+                   (asks_are_steps || entry->begins_step)) {
             struct found_step next = {step->found.source, step->found.feed, step->found.second_feed,
                                       .is_confirmed = asker || journal->confirmed >= asks,
                                       .is_open_ended = step->found.is_open_ended};
@@ -181,9 +193,9 @@ static void replay_entries(struct thread *thread, size_t from, size_t to, struct
     }
 }
 
-static void replay(struct thread *thread, size_t from, struct step *step) {
+static void replay(struct thread *thread, size_t from, struct step *step, bool asks_are_steps) {
     struct journal *journal = &thread->finder->journal;
-    replay_entries(thread, from, journal->count, step);
+    replay_entries(thread, from, journal->count, step, asks_are_steps);
     journal->stack = NULL;
     publish_step_and_path(thread, thread->stack);
     finder_update_check(thread);
@@ -195,18 +207,18 @@ void journal_replay_launches(struct thread *thread, const lap_name *function, co
     for (size_t i = 0; journal->stack && i < journal->count; i++) {
         const struct journal_entry *entry = &journal->entries[i];
         if (entry->kind == ENTRY_ASK && entry->name == function) {
-            replay_entries(thread, 0, i, NULL);
+            replay_entries(thread, 0, i, NULL, false);
             if (found_step(thread)) {
                 found_step_end(thread, found_step(thread), entry->at);
             }
-            replay(thread, i, found_step_open(thread, name, NO_STEP, found, entry->at));
+            replay(thread, i, found_step_open(thread, name, NO_STEP, found, entry->at), true);
         }
     }
 }
 
 void journal_replay_sections(struct thread *thread) {
     if (thread->finder->journal.stack) {
-        replay(thread, 0, NULL);
+        replay(thread, 0, NULL, false);
     }
 }
 
@@ -243,7 +255,7 @@ void journal_replay_as(struct thread *thread, const lap_name *name, bool asks_ar
         if (outer) {
             outer->found.second_feed = feed->id;
         }
-        replay(thread, 0, NULL);
+        replay(thread, 0, NULL, false);
         return;
     }
     uint64_t start = journal->entries[0].at;
@@ -264,10 +276,13 @@ void journal_replay_as(struct thread *thread, const lap_name *name, bool asks_ar
                                .is_open_ended = !feed->is_framework};
     if (journal->has_training_pass && name == finder->eval) {
         finder->validation.feed = feed->id;
+    } else if (journal->held_steps > 0) {
+        finder->validation.has_skipped = true;
+        finder->validation.in_a_row = 0;
     }
     struct step *step =
         found_step_open(thread, name, is_grouped ? finder->group_start : feed->start, found, start);
-    replay(thread, 0, asks_are_steps && !is_grouped ? step : NULL);
+    replay(thread, 0, is_grouped ? NULL : step, asks_are_steps);
 }
 
 void journal_replay_guessed(struct thread *thread) {

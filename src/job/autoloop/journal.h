@@ -11,6 +11,9 @@
 void journal_start(struct thread *thread, const struct feed *feed);
 void journal_ask(struct thread *thread, const struct feed *feed);
 
+/* Logs a request that ends one step and begins the next, while the loop's name is in doubt. */
+void journal_hold_step(struct thread *thread);
+
 /* Starts the journal for another use than a feed's. */
 void journal_hold(struct thread *thread, enum journal_use use);
 

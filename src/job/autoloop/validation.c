@@ -1,7 +1,14 @@
 #include "job/autoloop/validation.h"
 
+#include "job/autoloop/journal.h"
+
 /* A job that sums the losses of its batches never has this many in a row with a backward pass. */
 enum { MIN_IN_A_ROW = 4 };
+/* Each batch's graph is kept until the backward pass, so few jobs sum the losses of this many. */
+enum { MAX_SUMMED = 20 };
+enum { ENTRIES_OF_A_STEP = 16 };
+/* No step ends meanwhile, so this is well short of what counts as a hang by default. */
+static const uint64_t MAX_HELD_NS = 2ULL * NS_PER_S;
 
 static bool expects_backward(const struct finder *finder) {
     const struct validation *validation = &finder->validation;
@@ -10,8 +17,8 @@ static bool expects_backward(const struct finder *finder) {
            (!validation->has_skipped || validation->in_a_row >= MIN_IN_A_ROW);
 }
 
-bool validation_is_named(const struct finder *finder, const struct feed *feed) {
-    return feed->is_in_evaluator && !finder->validation.was_wrong;
+static bool may_validate(const struct finder *finder, const struct feed *feed) {
+    return (feed->is_in_evaluator && !finder->validation.was_wrong) || expects_backward(finder);
 }
 
 bool validation_is_possible(const struct thread *thread, const struct feed *feed) {
@@ -20,28 +27,32 @@ bool validation_is_possible(const struct thread *thread, const struct feed *feed
     bool feeds_open_step = outer && outer->found.source == FOUND_LOADER &&
                            frame_of(outer)->name == finder->train && !outer->found.has_backward;
     bool is_watched = feed->is_watched || LOAD(thread->checks) & CHECK_OBSERVER;
-    bool is_suspect = validation_is_named(finder, feed) ||
-                      (feed->loader != finder->validation.trained && expects_backward(finder));
-    return is_suspect && !feed->is_framework && !is_watched && !feeds_open_step &&
-           !finder->evaluation.awaits_backward;
+    return !finder->validation.was_wrong && !finder->groups_batches && !feed->is_framework &&
+           !is_watched && !feeds_open_step && !finder->evaluation.awaits_backward;
 }
 
-bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step) {
+bool validation_is_in_doubt(struct thread *thread) {
+    const struct journal *journal = &thread->finder->journal;
+    return journal->has_training_pass && journal->held_steps < MAX_SUMMED && journal->depth == 0 &&
+           journal->count + JOURNAL_DEPTH + ENTRIES_OF_A_STEP < JOURNAL_ENTRIES &&
+           ticks_span_ns(&thread->rate, journal->entries[0].at, ticks_now()) < MAX_HELD_NS;
+}
+
+bool validation_note_ask(struct thread *thread, const struct feed *feed, const struct step *step) {
+    struct finder *finder = thread->finder;
     struct validation *validation = &finder->validation;
     const struct journal *journal = &finder->journal;
-    bool is_held = journal->stack && journal->feed.id == feed->id && journal->has_training_pass;
+    bool is_held = journal->stack && journal->feed.id == feed->id && journal->has_training_pass &&
+                   (may_validate(finder, feed) || journal->held_steps == MAX_SUMMED);
     bool is_training = step && step->found.source == FOUND_LOADER && step->found.has_work &&
                        frame_of(step)->name == finder->train;
     bool is_mistaken = is_training && step->found.is_first && !step->found.has_backward &&
-                       step_is_on_top(step) && !journal->stack &&
-                       (validation_is_named(finder, feed) || expects_backward(finder));
+                       step_is_on_top(step) && !journal->stack && may_validate(finder, feed);
     if (is_held || is_mistaken) {
         validation->evaluated = feed->loader;
-        validation->trained = validation->trained == feed->loader ? NULL : validation->trained;
     } else if (is_training) {
         validation->has_skipped |= !step->found.has_backward;
         validation->in_a_row = step->found.has_backward ? validation->in_a_row + 1 : 0;
-        validation->trained = step->found.has_backward ? feed->loader : validation->trained;
     }
     if (is_held || is_mistaken || validation->feed == feed->id) {
         finder->evaluation.awaits_backward = false;

@@ -6,13 +6,14 @@ static const lap_name *gc_name;
 static PER_THREAD_WITHOUT_GIL enum { UNTIMED, TIMED, HELD_BACK, JOURNALLED } state;
 
 static void begin_collection(void) {
-    state = UNTIMED;
-    if (probe.inside_a_step()) {
+    bool is_in_step = probe.inside_a_step();
+    if (is_in_step) {
         follow_task();
-        state = probe.found_begin_collection(gc_name)  ? JOURNALLED
-                : probe.collection_hold_begin(gc_name) ? HELD_BACK
-                                                       : TIMED;
     }
+    state = probe.found_begin_collection(gc_name, is_in_step) ? JOURNALLED
+            : !is_in_step                                     ? UNTIMED
+            : probe.collection_hold_begin(gc_name)            ? HELD_BACK
+                                                              : TIMED;
     if (state == TIMED) {
         probe.section_begin(gc_name, gc_name);
     }

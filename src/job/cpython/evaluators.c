@@ -20,7 +20,7 @@ static bool has_word(const char *name, const char *const *words) {
 static bool is_evaluator(const PyCodeObject *code) {
     static const char *const evaluates[] = {"eval",     "evaluate",   "evaluation", "test", "val",
                                             "validate", "validation", "accuracy",   NULL};
-    static const char *const trains[] = {"train", "training", "learn", "fit", NULL};
+    static const char *const trains[] = {"train", "training", "learn", "fit", "cross", NULL};
     const char *name = PyUnicode_IS_ASCII(code->co_name) ? PyUnicode_DATA(code->co_name) : "";
     bool is_named = has_word(name, evaluates) && !has_word(name, trains);
     for (Py_ssize_t i = 0; is_named && trainer_codes && i < PyList_GET_SIZE(trainer_codes); i++) {
