@@ -89,6 +89,17 @@ LOADS_LIBRARY = r"""
     int main(void) { ((void (*)(void))dlsym(dlopen("./libsim.so", RTLD_NOW), "simulate"))(); }
 """
 
+LOADS_IN_TURN = r"""
+    #include <dlfcn.h>
+    int main(int count, char **paths) {
+        for (int i = 1; i < count; i++) {
+            void *library = dlopen(paths[i], RTLD_NOW);
+            ((void (*)(void))dlsym(library, "simulate"))();
+            dlclose(library);
+        }
+    }
+"""
+
 NESTED = r"""
     static inline __attribute__((always_inline)) void limit_slope(void) {
         WORK(0.01); /* hot */

@@ -419,6 +419,16 @@ def test_regions_in_a_library_that_is_loaded_later(options, linked):
     assert calls(document)["advance/" * bool(options) + "[omp react]"] == 30
 
 
+def test_a_library_that_takes_anothers_place_has_its_own_regions():
+    for name in ("react", "decay"):
+        source = cases.OPENMP.replace("int main(", "void simulate(").replace("react", name)
+        flags = ("-shared", "-fPIC", "-Wl,-Bsymbolic", "-fopenmp")
+        build(source, *flags, file="library.c", output=f"lib{name}.so")
+    program = build(cases.LOADS_IN_TURN, "-Wl,--no-as-needed", "-lgomp")
+    found = calls(record(program, "./libreact.so", "./libdecay.so", OMP_NUM_THREADS="2")[1])
+    assert (found["[omp react]"], found["[omp decay]"]) == (30, 30)
+
+
 def test_steps_inside_one_region():
     program = build(cases.IN_ONE_REGION, "-fopenmp")
     job, document = record(program, options=ADVANCE, OMP_NUM_THREADS="2")

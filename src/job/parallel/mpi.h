@@ -8,5 +8,6 @@
  */
 #pragma once
 
-/* Call it again whenever more code may have been loaded. It then looks at that code alone. */
+/* Call it again whenever more code may have been loaded. It then looks at that code alone.
+ * It gives way while other threads load libraries, and calls are missed until it runs again. */
 void mpi_follow(void);

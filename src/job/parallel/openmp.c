@@ -219,6 +219,10 @@ void openmp_follow(void) {
         find_calls();
     }
     if (calls[AT_GOMP_parallel].from) {
+        uint64_t unloads = progress.unloads;
         rebind_new(calls, CALLS, &progress);
+        if (progress.unloads != unloads) {
+            region_names_forget();
+        }
     }
 }

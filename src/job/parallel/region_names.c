@@ -15,7 +15,7 @@ enum { SLOTS = 2048, MAX_PROBES = 16, MAX_FILES = 8 };
 
 static struct slot {
     _Atomic(const void *) body;
-    const lap_name *name;
+    _Atomic(const lap_name *) name;
 } slots[SLOTS];
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -96,15 +96,29 @@ const lap_name *region_name(const void *body, const void *caller, const char *so
         if (!ACQUIRE(slot->body) && pthread_mutex_trylock(&lock) == 0) {
             int saved_errno = errno;
             if (!LOAD(slot->body)) {
-                slot->name = look_up(body, caller, source);
+                PUBLISH(slot->name, look_up(body, caller, source));
                 PUBLISH(slot->body, body);
             }
             pthread_mutex_unlock(&lock);
             errno = saved_errno;
         }
         if (ACQUIRE(slot->body) == body) {
-            return slot->name;
+            return ACQUIRE(slot->name);
         }
     }
     return name_from_string(REGION_PREFIX "region]");
+}
+
+void region_names_forget(void) {
+    if (pthread_mutex_trylock(&lock) != 0) {
+        return;
+    }
+    for (size_t i = 0; i < SLOTS; i++) {
+        STORE(slots[i].body, NULL);
+    }
+    for (struct known_file *file = files; file < files + MAX_FILES && file->map; file++) {
+        elf_close(&file->elf);
+        file->map = NULL;
+    }
+    pthread_mutex_unlock(&lock);
 }

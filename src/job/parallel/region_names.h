@@ -11,3 +11,6 @@
 /* `body` is the function that the compiler has made of the region, `caller` is an address in the
  * one that forks, and `source` is libomp's ";file;function;line;column;;", or NULL. */
 const lap_name *region_name(const void *body, const void *caller, const char *source);
+
+/* Call it once a library has been unloaded, since another may now have its addresses. */
+void region_names_forget(void);
