@@ -50,6 +50,13 @@ def test_a_step_that_waited_for_the_gil_gets_no_advice_on_the_call_that_waited(f
     assert (spike["kind"], spike["cause"], spike["diagnosis"]) == ("spike", "gil", None)
 
 
+def test_a_hot_function_is_not_charged_for_its_wait_for_the_gil(found):
+    job = Run()
+    train(job, plant=lambda _: (job.spend(10, "physics"), job.spend(20, "physics", GIL)))
+    costs = {each["kind"]: each["cost_s"] for each in found(job)}
+    assert costs == pytest.approx({"contention": 6, "hotspot": 3}, rel=0.1)
+
+
 def test_a_healthy_loop_is_told_what_bounds_it(tmp_path):
     document = report(train(made(noise=0.05)).save(tmp_path))
     assert (document["findings"], document["verdict"]) == (

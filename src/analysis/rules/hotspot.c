@@ -33,6 +33,7 @@ struct presence {
     double in_python; /* in that function's own code, or the user's that it calls */
     double in_expected_work;
     double blocked;
+    double awaits_gil; /* in the node, but not in `all` */
     double elsewhere;
     double function_elsewhere;
     double call_elsewhere; /* from the same caller, which shows that it runs the loop */
@@ -56,6 +57,9 @@ static struct presence weigh(const struct analysis *analysis, const struct sampl
                 in_call = own->parent == wanted->parent ? in_function : in_call;
             }
         }
+        sums.awaits_gil += sum->key.section == node && sum->key.state == STATE_WAITING_FOR_GIL
+                               ? (double)sum->ns
+                               : 0;
         if (its_use == SAMPLE_COUNTS) {
             sums.all += (double)sum->ns;
             sums.in_function += in_function;
@@ -163,7 +167,8 @@ static void examine(const struct analysis *analysis, const struct sample_sums *s
     bool is_helper = !runs_the_loop && seen.function_elsewhere > SHARED * seen.elsewhere;
     bool is_untracked = has_sections(profile, node);
     double region_share = (runs_the_loop ? seen.on_line : seen.in_function) / seen.all;
-    finding.cost_s = analysis->steady_s[column] * region_share;
+    finding.cost_s =
+        analysis->steady_s[column] * region_share * seen.all / (seen.all + seen.awaits_gil);
     /* It is no news that a section, or the whole loop, does what it is there for. */
     bool is_the_loop = seen.in_function >= NEARLY_ALL * seen.all &&
                        !has_other_sections(analysis, node) &&
