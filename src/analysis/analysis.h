@@ -98,5 +98,7 @@ void apply_claims(struct analysis *analysis);
 
 /* Ranks and threads are never quite even, and never quite start together. */
 static inline bool is_worth_balancing(const struct analysis *analysis, double saving_s) {
-    return saving_s >= 0.05 * analysis->loop->total_s && cost_matters(analysis, saving_s, 0);
+    static const double MIN_SAVING_S = 0.01;
+    return saving_s >= fmax(0.05 * analysis->loop->total_s, MIN_SAVING_S) &&
+           cost_matters(analysis, saving_s, 0);
 }

@@ -37,12 +37,8 @@ static const char *activity_of(const struct folding *folding, const struct step_
     }
     /* JAX and thread pools compute on other threads, while the loop's own thread waits. But MPI's
      * other ranks use their cores whether they work or wait. */
-    bool has_mpi = false;
-    EACH_SECTION (node, profile) {
-        has_mpi |= is_mpi_set_up(&profile->nodes.items[node]);
-    }
     struct core_use use = table_core_use(table, (struct step_range){0, INT64_MAX});
-    bool computes = running_s + (has_mpi ? 0 : use.others_cpu_s) >= all_s / 2;
+    bool computes = running_s + (uses_mpi(profile) ? 0 : use.others_cpu_s) >= all_s / 2;
     return python_s >= all_s / 2 ? "your own Python code" : computes ? "computing" : "waiting";
 }
 

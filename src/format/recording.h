@@ -36,9 +36,10 @@ struct recorded_process {
     bool has_final_totals;
     bool is_launcher; /* it timed nothing, and started a main process */
     bool is_selected;
-    uint64_t gpu_devices;  /* a bit for each that the reducer saw it use */
-    int reduced_as;        /* its role and selection when a live view last read it, or 0 */
-    struct time_span span; /* of the selected step */
+    uint64_t gpu_devices;   /* a bit for each that the reducer saw it use */
+    uint64_t last_event_at; /* the end of the latest that sample_weights.c has read, or 0 */
+    int reduced_as;         /* its role and selection when a live view last read it, or 0 */
+    struct time_span span;  /* of the selected step */
     ARRAY(struct lane_reading) lanes; /* during a reading of events */
 };
 

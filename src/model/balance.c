@@ -100,6 +100,7 @@ struct replay {
     struct phase_list phases; /* of the step that is being read */
     double first_call_at;
     double last_call_ended_at;
+    uint32_t last_column;
     int64_t calls_step;
     uint32_t *ranks; /* how many have each slot's step */
     uint32_t ranks_replayed;
@@ -113,14 +114,20 @@ static size_t slot_of(const struct replay *replay, int64_t step) {
     return offset % (uint64_t)replay->stride == 0 && slot < replay->slots ? slot : SIZE_MAX;
 }
 
-static void add_phase(struct replay *replay, double start, double end) {
+static void add_phase(struct replay *replay, uint32_t column, double start, double end) {
     struct phase_list *own = &replay->phases;
     bool is_first = own->phases.count == 0;
     float seconds = is_first ? 0 : (float)fmax(start - replay->last_call_ended_at, 0);
-    own->is_unmatched |= own->phases.count == MAX_MATCHED_CALLS ||
-                         !ARRAY_APPEND(own->phases, (struct phase){.sum = seconds});
+    uint32_t last = replay->table->columns.list.items[replay->last_column].node;
+    bool continues =
+        !is_first && (column == replay->last_column ||
+                      starts_with(replay->profile->nodes.items[last].name, MPI_PREFIX "I"));
+    own->is_unmatched |=
+        own->phases.count == MAX_MATCHED_CALLS ||
+        !ARRAY_APPEND(own->phases, (struct phase){.sum = seconds, .continues = continues});
     replay->first_call_at = is_first ? start : replay->first_call_at;
     replay->last_call_ended_at = end;
+    replay->last_column = column;
 }
 
 static void add_call(void *context, int64_t step, uint32_t column, uint64_t end, double seconds) {
@@ -135,7 +142,7 @@ static void add_call(void *context, int64_t step, uint32_t column, uint64_t end,
         replay->phases.phases.count = replay->phases.is_unmatched = 0;
     }
     if (replay->all_phases) {
-        add_phase(replay, seconds_of((double)end) - seconds, seconds_of((double)end));
+        add_phase(replay, column, seconds_of((double)end) - seconds, seconds_of((double)end));
     }
     if (replay->uses[column] != COLLECTIVE) {
         return;

@@ -35,19 +35,19 @@ static void add_phases(struct phase_list *all, const struct phase_list *own, boo
     for (size_t i = 0; i < count && !all->is_unmatched; i++) {
         struct phase *kept = &all->phases.items[i];
         float seconds = own->phases.items[i].sum;
-        *kept = is_first ? (struct phase){seconds, seconds}
-                         : (struct phase){fmaxf(kept->most, seconds), kept->sum + seconds};
+        *kept = is_first ? (struct phase){seconds, .sum = seconds}
+                         : (struct phase){fmaxf(kept->most, seconds), .sum = kept->sum + seconds};
     }
 }
 
-static void keep_exchanges(struct phase_list *own) {
+static void join_calls(struct phase_list *own, bool joins_any) {
     float longest = 0;
     ARRAY_EACH (phase, own->phases) {
         longest = fmaxf(longest, phase->sum);
     }
     size_t kept = 0;
     ARRAY_EACH (phase, own->phases) {
-        if (phase->sum >= MIN_PHASE * longest) {
+        if (phase->sum >= MIN_PHASE * longest || !(joins_any || phase->continues)) {
             own->phases.items[kept++] = *phase;
         }
     }
@@ -55,13 +55,19 @@ static void keep_exchanges(struct phase_list *own) {
 }
 
 void match_phases(struct matched_phases *all, struct phase_list *own, bool is_first) {
-    add_phases(&all->by_call, own, is_first);
-    keep_exchanges(own);
-    add_phases(&all->by_exchange, own, is_first);
+    for (int way = BY_CALL; way < WAYS_TO_MATCH; way++) {
+        if (way != BY_CALL) {
+            join_calls(own, way == BY_EXCHANGE);
+        }
+        add_phases(&all->ways[way], own, is_first);
+    }
 }
 
 double uneven_seconds(const struct matched_phases *all, uint32_t ranks) {
-    const struct phase_list *list = all->by_call.is_unmatched ? &all->by_exchange : &all->by_call;
+    const struct phase_list *list = all->ways;
+    while (list->is_unmatched && list < &all->ways[BY_EXCHANGE]) {
+        list++;
+    }
     double seconds = 0;
     ARRAY_EACH (phase, list->phases) {
         seconds += phase->most - (double)phase->sum / ranks;
@@ -70,6 +76,7 @@ double uneven_seconds(const struct matched_phases *all, uint32_t ranks) {
 }
 
 void matched_phases_free(struct matched_phases *all) {
-    free(all->by_call.phases.items);
-    free(all->by_exchange.phases.items);
+    for (int way = BY_CALL; way < WAYS_TO_MATCH; way++) {
+        free(all->ways[way].phases.items);
+    }
 }

@@ -31,22 +31,25 @@ struct phase_list {
     ARRAY(struct phase {
         float most;
         float sum;
+        bool continues; /* its call is like the one before, or that one could not wait */
     }) phases;
     bool is_unmatched;
 };
 
-/* A rank at the edge of a grid has fewer neighbours, and so makes fewer calls. Its work can still
- * be matched by exchange, which is a run of calls with next to no work between them. */
+/* Ranks may make different numbers of calls, as at the edge of a grid. So calls with next to no
+ * work between them are also matched as one: first those that continue each other, and then all. */
+enum { BY_CALL, BY_RUN, BY_EXCHANGE, WAYS_TO_MATCH };
+
 struct matched_phases {
-    struct phase_list by_call;
-    struct phase_list by_exchange;
+    struct phase_list ways[WAYS_TO_MATCH];
 };
 
-/* Adds one rank's phases to `all`, and uses `own` up. Either list is unmatched once a rank has
- * another number of phases in it. */
+/* Adds one rank's phases to `all`, and uses `own` up. A list is unmatched once a rank has another
+ * number of phases in it. */
 void match_phases(struct matched_phases *all, struct phase_list *own, bool is_first);
 
-/* Returns how far the slowest rank is above the mean, summed over the phases; 0 if unmatched. */
+/* Returns how far the slowest rank is above the mean, summed over the phases of the first list that
+ * is matched; or 0. */
 double uneven_seconds(const struct matched_phases *all, uint32_t ranks);
 
 void matched_phases_free(struct matched_phases *all);

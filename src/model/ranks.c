@@ -15,6 +15,15 @@ size_t rank_index(const struct profile *profile, int rank) {
     return found ? (size_t)(found - profile->rank_list.items) : SIZE_MAX;
 }
 
+uint32_t ranks_on_host(const struct profile *profile) {
+    uint32_t count = 0;
+    ARRAY_EACH (process, profile->processes) {
+        count += process->role == ROLE_MAIN && rank_index(profile, process->rank) != SIZE_MAX &&
+                 strcmp(process->host, profile->processes.items[0].host) == 0;
+    }
+    return MAX_OF(MIN_OF(count, profile->ranks), 1);
+}
+
 static double seconds_in_rank(const struct profile *profile, uint32_t node, size_t index) {
     const struct profile_node *own = &profile->nodes.items[node];
     double seconds = own->by_rank ? own->by_rank[index].seconds : 0;
@@ -75,14 +84,28 @@ size_t missing_ranks(const struct profile *profile, int *missing, size_t limit) 
     return count;
 }
 
-bool is_mpi_set_up(const struct profile_node *node) {
-    return starts_with(node->name, MPI_PREFIX "Init") || starts_with(node->name, MPI_PREFIX "Fin");
+static bool names_set_up(const char *section) {
+    return starts_with(section, MPI_PREFIX "Init") || starts_with(section, MPI_PREFIX "Fin");
+}
+
+bool is_mpi_set_up(const struct profile_node *node) { return names_set_up(node->name); }
+
+bool uses_mpi(const struct profile *profile) {
+    bool uses = false;
+    EACH_SECTION (node, profile) {
+        uses |= is_mpi_set_up(&profile->nodes.items[node]);
+    }
+    return uses;
+}
+
+bool names_communication(const char *section) {
+    return starts_with(section, DISTRIBUTED_PREFIX) ||
+           (starts_with(section, MPI_PREFIX) && !names_set_up(section) &&
+            !starts_with(section, MPI_PREFIX "File"));
 }
 
 bool is_communication(const struct profile_node *node) {
-    return node->name && (starts_with(node->name, DISTRIBUTED_PREFIX) ||
-                          (starts_with(node->name, MPI_PREFIX) && !is_mpi_set_up(node) &&
-                           !starts_with(node->name, MPI_PREFIX "File")));
+    return node->name && names_communication(node->name);
 }
 
 bool is_of_runtime(const struct profile_node *node) {

@@ -106,8 +106,14 @@ static void add_to_ends(const struct pass *pass, const struct read_sample *read)
     struct sample_sum sum = sum_of(read);
     if (read->process == pass->stepper &&
         read->sample.key.thread_id == read->process->record.info.pid) {
+        /* Waiting for the other ranks to finish is no work of shutting down. */
+        const char *section =
+            sum.key.section ? frame_name(&recording->stacks, sum.key.section) : "";
+        bool waits = time > ends->last_step_at &&
+                     (names_communication(section) || strcmp(section, MPI_PREFIX "Finalize]") == 0);
         sum.key.process = sum.key.section = 0;
         recording->out_of_memory |=
+            !waits &&
             !sample_sums_add(time < ends->first_step_at ? &ends->before : &ends->after, sum);
     } else if (read->role != ROLE_MAIN && read->stream == pass->stepper_stream &&
                read->process->is_selected) {
@@ -291,7 +297,7 @@ bool reduce(struct reducer *reducer, struct profile *profile, bool with_tables) 
     } else {
         buffer_truncate(&profile->sampled.calls_wanted, 0);
     }
-    recording->out_of_memory |= !fill_samples(&pass) || !reweigh_waits(profile) ||
+    recording->out_of_memory |= !fill_samples(&pass) || !reweigh_waits(profile, recording) ||
                                 !keep_samples_during_steps(profile) || !fill_gpu(&pass) ||
                                 !profile_sum_functions(profile);
     return !recording->out_of_memory;

@@ -1,5 +1,6 @@
 #include "model/sample_weights.h"
 
+#include "format/detail.h"
 #include "model/ranks.h"
 
 static const double DEVIATIONS = 3; /* of a count of samples, which chance does not explain */
@@ -30,15 +31,34 @@ static bool is_work(const struct profile *profile, const struct sample_key *key)
     return works;
 }
 
-/* A call that has not ended has samples, but no time yet. This is the longest that it can be. */
-static double open_call_ns(const struct profile *profile) {
-    bool has_ended_well = profile->end.state == END_EXITED && profile->end.code <= 0;
-    return has_ended_well
-               ? 0
-               : fmax((double)ns_of(profile->wall_s) - (double)profile->ends.last_step_at, 0);
+static void note_events(void *context, struct lane_reading *lane, const struct event *events,
+                        size_t count) {
+    (void)context;
+    uint64_t *last = &lane->process->last_event_at;
+    *last = count > 0 ? MAX_OF(*last, events[count - 1].end) : *last;
 }
 
-static bool find_excess(const struct profile *profile, struct weight *weights) {
+/* A call that has not ended has samples, but no time yet. This is the longest that such calls can
+ * have taken, in all ranks together. */
+static double open_calls_ns(struct recording *recording) {
+    double ns = 0;
+    ARRAY_EACH (stream, recording->streams) {
+        read_detail(recording, stream,
+                    &(struct detail_visitor){.events = note_events, .from = stream->fresh});
+        ARRAY_EACH (process, stream->processes) {
+            uint64_t end =
+                process->has_final_totals ? process->record.seen_at : stream->status.time;
+            if (process->is_selected && process->record.info.role == ROLE_MAIN &&
+                process->snapshot.lanes.count > 0) {
+                ns += fmax((double)end - (double)process->last_event_at, 0);
+            }
+        }
+    }
+    return ns;
+}
+
+static bool find_excess(const struct profile *profile, double open_ns, struct weight *weights) {
+    memset(weights, 0, profile->nodes.count * sizeof *weights);
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
         weights[sum->key.section].sampled_ns += sum->key.process == ROLE_MAIN ? (double)sum->ns : 0;
     }
@@ -46,7 +66,7 @@ static bool find_excess(const struct profile *profile, struct weight *weights) {
     double period_ns = (double)profile->sampled.period_ns;
     EACH_SECTION (node, profile) {
         const struct profile_node *own = &profile->nodes.items[node];
-        double exact_ns = ((double)own->self_ns + open_call_ns(profile)) * profile->ranks;
+        double exact_ns = (double)own->self_ns * profile->ranks + open_ns;
         double excess_ns = weights[node].sampled_ns - exact_ns;
         if (is_communication(own) && own->calls > 0 &&
             excess_ns > DEVIATIONS * sqrt(weights[node].sampled_ns * period_ns)) {
@@ -58,12 +78,14 @@ static bool find_excess(const struct profile *profile, struct weight *weights) {
     return has_any;
 }
 
-bool reweigh_waits(struct profile *profile) {
+bool reweigh_waits(struct profile *profile, struct recording *recording) {
     if (profile->source.origin.length > 0) {
         return true;
     }
     struct weight *weights = calloc(profile->nodes.count, sizeof *weights);
-    if (weights && find_excess(profile, weights)) {
+    bool has_ended_well = profile->end.state == END_EXITED && profile->end.code <= 0;
+    if (weights && find_excess(profile, 0, weights) &&
+        (has_ended_well || find_excess(profile, open_calls_ns(recording), weights))) {
         ARRAY_EACH (sum, profile->sampled.sums.rows) {
             weights[scope_of(profile, sum->key.section)].work_ns +=
                 is_work(profile, &sum->key) ? (double)sum->ns : 0;

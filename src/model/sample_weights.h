@@ -12,4 +12,6 @@
 
 #include "model/profile.h"
 
-bool reweigh_waits(struct profile *profile);
+#include "format/recording.h"
+
+bool reweigh_waits(struct profile *profile, struct recording *recording);

@@ -1,5 +1,7 @@
 """Ranks that wait in MPI or torch.distributed, and threads at barriers, on made-up recordings."""
 
+import contextlib
+
 import pytest
 from made_up import Run
 from support import LAPTIME, loops, report, run
@@ -129,6 +131,57 @@ def test_ranks_at_the_edges_have_fewer_neighbours(tmp_path, late_ms, kinds):
     assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx(waits, abs=0.005)
 
 
+def test_receives_that_are_posted_early_match_sends_that_block(tmp_path):
+    receiver, sender = (Run(rank, 0, rank) for rank in range(2))
+    for _ in receiver.steps(STEPS):
+        for _ in range(3):
+            receiver.timed("[MPI_Irecv]", 0.001)
+        receiver.timed("[MPI_Waitall]", 10)
+        receiver.spend(10, "push")
+        receiver.timed("[MPI_Send]", 0.001)
+    for _ in sender.steps(STEPS):
+        sender.spend(10, "push")
+        for _ in range(3):
+            sender.timed("[MPI_Send]", 0.001)
+        sender.timed("[MPI_Recv]", 10)
+    receiver.save(tmp_path)
+    assert only_finding(report(sender.save(tmp_path))) == ("imbalance", None, "train", 2.0)
+
+
+@pytest.mark.parametrize("sends", [False, True])
+def test_ranks_that_wait_only_after_the_loop(tmp_path, sends):
+    for rank in range(2):
+        each = Run(rank, 0, rank)
+        for _ in each.steps(STEPS):
+            if sends:
+                each.timed(("[MPI_Send]", "[MPI_Recv]")[rank], 0.001 + 0.001 * rank)
+            each.spend(2 + 6 * rank, "push")
+        each.timed("[MPI_Finalize]", 1 + 6 * STEPS * (rank == 0))
+        each.save(tmp_path)
+    assert only_finding(report(tmp_path)) == ("straggler", 1, "train", 0.6)
+
+
+def test_a_rank_that_begins_early_and_waits_is_not_the_last_to_finish(tmp_path):
+    for rank in range(2):
+        each = Run(rank, 0, rank)
+        each.timed("[MPI_Init]", 1 + 3000 * rank)
+        for step in each.steps(STEPS):
+            each.spend(5, "push")
+            each.timed("[MPI_Allreduce]", 0.1 + 3000 * (step == rank == 0))
+        each.save(tmp_path)
+    assert "straggler" not in [each["kind"] for each in report(tmp_path)["findings"]]
+
+
+def test_ranks_that_are_bound_to_all_the_cores_there_are_gain_nothing_from_a_wider_mask(tmp_path):
+    for rank in range(2):
+        each = Run(rank, 0, rank).facts(machine__cores=2)
+        each.levels, each.rates = {"allowed_cores": 1, "busy_threads": 1}, {"runnable_s": 2}
+        for _ in each.steps(STEPS):
+            each.timed("forces", 10)
+        each.save(tmp_path)
+    assert "affinity" not in [each["diagnosis"] for each in report(tmp_path)["findings"]]
+
+
 def test_a_pipeline_with_even_work_is_no_imbalance(tmp_path):
     for rank in range(2):
         each = Run(rank, 0, rank)
@@ -155,11 +208,12 @@ def test_moving_data_is_no_imbalance(tmp_path):
     assert only_finding(document) == ("communication", None, "[MPI_Allreduce]", 4.0)
 
 
+@pytest.mark.parametrize("has_loop", [True, False])
 @pytest.mark.parametrize("is_killed", [False, True])
-def test_samples_that_crowd_into_a_wait_are_scaled_to_its_exact_time(tmp_path, is_killed):
+def test_samples_that_crowd_into_a_wait_are_scaled_to_its_exact_time(tmp_path, is_killed, has_loop):
     for rank in range(2):
         each = Run(rank, 0, rank)
-        for step in each.steps(2 * STEPS):
+        for step in (each.steps if has_loop else range)(2 * STEPS):
             # In every other step, the work's samples find the rank in the call.
             if step % 2:
                 each.spend(9, "push")
@@ -168,7 +222,8 @@ def test_samples_that_crowd_into_a_wait_are_scaled_to_its_exact_time(tmp_path, i
                     each.spend(9, "exchange")
             each.timed("[MPI_Allreduce]", 1, "exchange")
         if is_killed:  # it has hung in the call, so those samples are true
-            with each.announced("train", 2 * STEPS), each.seen_in("[MPI_Allreduce]"):
+            last = each.announced("train", 2 * STEPS) if has_loop else contextlib.nullcontext()
+            with last, each.seen_in("[MPI_Allreduce]"):
                 each.spend(6000, "exchange")
             each.kill(2 * STEPS, "train")
         each.save(tmp_path)
@@ -216,8 +271,8 @@ def test_ranks_that_would_each_have_a_core_are_not_told_to_be_fewer(tmp_path, ra
     assert [finding["diagnosis"] for finding in report(tmp_path)["findings"]] == [diagnosis]
 
 
-def threads(directory, wait_ms, cores=8):
-    each = Run().facts(openmp__threads=4, machine__cores=cores)
+def threads(directory, wait_ms, cores=8, rank=None):
+    each = Run(rank=rank).facts(openmp__threads=4, machine__cores=cores)
     for _ in each.steps(STEPS):
         each.spend(5, "output")
         with each.section("[omp react]"):
@@ -226,6 +281,11 @@ def threads(directory, wait_ms, cores=8):
                 each.spend(wait_ms, "react")
     each.save(directory)
     return report(directory)
+
+
+def test_threads_of_ranks_that_together_outnumber_the_cores_are_no_uneven_region(tmp_path):
+    threads(tmp_path, 6, cores=4, rank=0)
+    assert threads(tmp_path, 6, cores=4, rank=1)["findings"] == []
 
 
 def test_an_uneven_region_is_named_with_the_serial_share(tmp_path):

@@ -3,6 +3,7 @@
 #include "analysis/evidence.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"
+#include "model/ranks.h"
 
 static const double MIN_SHARE = 0.15;
 /* A shared machine always takes the cores for a little while. */
@@ -131,7 +132,8 @@ static bool find_large_pool(struct finding finding, double cores) {
 static bool find_narrow_affinity(struct finding finding, double wanted_cores) {
     const struct analysis *analysis = finding.analysis;
     double allowed = series_level(analysis, "allowed_cores");
-    double available = fact_number(analysis, "machine.cores");
+    double cores = fact_number(analysis, "machine.cores");
+    double available = cores / ranks_on_host(analysis->profile);
     finding.cost_s = analysis->loop->total_s * (1 - allowed / fmin(available, wanted_cores));
     if (!(allowed < available) || !matters(&finding, MIN_SHARE)) {
         return false;
@@ -142,7 +144,7 @@ static bool find_narrow_affinity(struct finding finding, double wanted_cores) {
     buffer_printf(&finding.text,
                   "The job's CPU affinity binds it to %.0f of %.0f cores, which its threads and "
                   "workers have to share",
-                  allowed, available);
+                  allowed, cores);
     add_finding(&finding, "Widen the mask with os.sched_setaffinity(0, range(os.cpu_count())) "
                           "before any worker starts, "
                           "or remove what narrows it: taskset, OMP_PROC_BIND or KMP_AFFINITY.");
@@ -169,16 +171,22 @@ static bool find_throttling(struct finding finding) {
     return true;
 }
 
-/* The threads that wanted a core at an average moment of the run, in all the job's processes. */
+/* The threads that wanted a core at an average moment of the loop, in its process and workers. */
 static double wanted_cores(const struct analysis *analysis, struct core_use use) {
+    const struct profile *profile = analysis->profile;
     double cpu = 0;
     double wait = 0;
-    ARRAY_EACH (process, analysis->profile->processes) {
-        cpu += process->role == ROLE_WORKER ? (double)process->usage.totals[SERIES_CPU] : 0;
+    double of_ranks = 0;
+    ARRAY_EACH (process, profile->processes) {
+        double own = (double)process->usage.totals[SERIES_CPU];
+        cpu += process->role == ROLE_WORKER ? own : 0;
         wait += process->role == ROLE_WORKER ? (double)process->usage.totals[SERIES_CPU_WAIT] : 0;
+        of_ranks += process->role == ROLE_WORKER ? 0 : own;
     }
-    double of_workers = cpu > 0 ? use.others_cpu_s / use.metered_s * (1 + wait / cpu) : 0;
-    return series_rate(analysis, "runnable_s") + of_workers;
+    /* What other processes used meanwhile includes the other ranks, and their workers. */
+    double of_others = cpu + of_ranks * (1 - 1.0 / profile->ranks);
+    double own_share = cpu > 0 ? (cpu + wait) / profile->ranks / of_others : 0;
+    return series_rate(analysis, "runnable_s") + use.others_cpu_s / use.metered_s * own_share;
 }
 
 /* Each rank may be bound to a core of its own, so all of a host's are set against all its cores. */

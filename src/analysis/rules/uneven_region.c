@@ -47,7 +47,7 @@ static double wait_for_work(const struct profile *profile, uint32_t region, doub
 static bool lacked_cores(const struct analysis *analysis, uint32_t loop, double threads,
                          double wait_s) {
     const struct profile_loop *own = analysis->profile->nodes.items[loop].loop;
-    return threads > fact_number(analysis, "machine.cores") ||
+    return threads * ranks_on_host(analysis->profile) > fact_number(analysis, "machine.cores") ||
            (own && own->table &&
             table_core_use(own->table, (struct step_range){0, INT64_MAX}).wait_s > wait_s);
 }
