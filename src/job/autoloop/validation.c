@@ -1,7 +1,5 @@
 #include "job/autoloop/validation.h"
 
-#include "job/autoloop/journal.h"
-
 /* A job that sums the losses of its batches never has this many in a row with a backward pass. */
 enum { MIN_IN_A_ROW = 4 };
 /* Each batch's graph is kept until the backward pass, so few jobs sum the losses of this many. */
