@@ -93,11 +93,10 @@ struct replay {
     int64_t stride;
     size_t slots;
     struct spread *spreads;
-    struct call_list *least_calls; /* for each slot */
-    struct call_list calls;        /* of the step that is being read */
-    struct matched_phases
-        *all_phases;          /* for each slot; NULL if the loop has no sends or receives */
-    struct phase_list phases; /* of the step that is being read */
+    struct call_list *least_calls;     /* for each slot */
+    struct call_list calls;            /* of the step that is being read */
+    struct matched_phases *all_phases; /* for each slot; NULL without sends or receives */
+    struct phase_list phases;          /* of the step that is being read */
     double first_call_at;
     double last_call_ended_at;
     uint32_t last_column;

@@ -24,7 +24,9 @@ static uint32_t scope_of(const struct profile *profile, uint32_t node) {
 /* No rank waits for another while it imports, so those samples are as they should be. */
 static bool is_work(const struct profile *profile, const struct sample_key *key) {
     const struct stacks *stacks = &profile->sampled.stacks;
-    bool works = key->process == ROLE_MAIN && !is_of_runtime(&profile->nodes.items[key->section]);
+    const struct profile_node *node = &profile->nodes.items[key->section];
+    bool works = key->process == ROLE_MAIN && !is_communication(node) &&
+                 !(node->name && is_mpi_set_up(node));
     EACH_FRAME (frame, stacks, works ? key->stack : 0) {
         works &= !strstr(frame_file(stacks, frame), "importlib");
     }

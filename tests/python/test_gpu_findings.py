@@ -48,6 +48,14 @@ def test_the_hosts_work_is_no_loss_while_the_gpu_is_never_idle(tmp_path, busy, s
     assert ("the GPU, which is never idle." in (document["verdict"] or "")) == (busy > 0.5)
 
 
+def test_a_fix_that_gives_the_gpu_less_to_do_holds_while_it_is_never_idle(found):
+    job = on_gpu()
+    job.rates = {"gpu_busy_s": 1}
+    for _ in job.steps(300):
+        job.timed("forward", 10, "/lib/site-packages/transformers/gpt2.py:eager_attention_forward")
+    assert [each["diagnosis"] for each in found(job)] == ["eager_attention"]
+
+
 def test_a_rare_wait_catches_up_with_the_device_and_is_no_fault(found):
     assert found(train(on_gpu(), lambda step: 0 if step % 50 else 400)) == []
 
