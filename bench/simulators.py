@@ -132,7 +132,7 @@ def compare_shares(results: Results, simulator: Simulator) -> None:
     steps = 10 * simulator.steps
     run_with([LAPTIME, "run", "-o", "long.lap"], simulator, steps)
     (loop,) = json.loads(output_of(LAPTIME, "report", "long.lap", "--json"))["loops"]
-    # GROMACS computes the forces once more than it moves the atoms.
+    # GROMACS runs steps 0 to nsteps, which is one more than it is asked for.
     results.at_most("steps more or fewer than its own count", abs(loop["steps"] - steps), 1, "")
     output_of(
         LAPTIME,
