@@ -44,8 +44,11 @@ TARGET = with_spin("""
         def run(self): waiter()
     def main():
         Named().start()
-        threading.Timer(0.05, print, [threading.main_thread().ident]).start()
+        threading.Thread(target=announce, args=[threading.main_thread().ident]).start()
         list(générateur())
+    def announce(main_id):
+        while sys._current_frames()[main_id].f_back.f_code.co_name != "busy": time.sleep(0.01)
+        print(main_id)
 """)
 QUALIFIED = "Thing." if sys.version_info >= (3, 11) else ""
 

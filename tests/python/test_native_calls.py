@@ -8,8 +8,9 @@ from support import LAPTIME, ROOT, record_script, report, run
 
 INTEGER, LIST, FALSE, IN_LOOP = 1, 2, 16, 512
 SET_UP = """
-import collections, functools, re, threading, time, zlib
+import _thread, collections, functools, re, threading, time, zlib
 lock = threading.Lock()
+def release_later(): time.sleep(0.02); lock.release()
 numbers = list(range(300_000))
 queue, data = collections.deque(numbers * 8), bytes(20_000_000)
 class Items(list): pass
@@ -27,7 +28,7 @@ CALLS = {
     "a_deletion": ("numbers.append(0); del numbers[0]", "list.__delitem__", INTEGER),
     "a_search": ("-1 not in numbers", "list.__contains__", 0),
     "a_with": (
-        "lock.acquire(); threading.Timer(0.02, lock.release).start()\n        with lock: pass",
+        "lock.acquire(); _thread.start_new_thread(release_later, ())\n        with lock: pass",
         "_thread.lock.__enter__",
         0,
     ),
