@@ -22,9 +22,9 @@ static uint32_t scope_of(const struct profile *profile, uint32_t node) {
 }
 
 /* No rank waits for another while it imports, so those samples are as they should be. */
-static bool is_work(const struct profile *profile, const struct sample_key *key) {
-    const struct stacks *stacks = &profile->sampled.stacks;
-    const struct profile_node *node = &profile->nodes.items[key->section];
+static bool is_work(const struct sample_weights *weights, const struct sample_key *key) {
+    const struct stacks *stacks = weights->stacks;
+    const struct profile_node *node = &weights->profile->nodes.items[key->section];
     bool works = key->process == ROLE_MAIN && !is_communication(node) &&
                  !(node->name && is_mpi_set_up(node));
     EACH_FRAME (frame, stacks, works ? key->stack : 0) {
@@ -59,9 +59,10 @@ static double open_calls_ns(struct recording *recording) {
     return ns;
 }
 
-static bool find_excess(const struct profile *profile, double open_ns, struct weight *weights) {
+static bool find_excess(const struct profile *profile, const struct sample_sums *sums,
+                        double open_ns, struct weight *weights) {
     memset(weights, 0, profile->nodes.count * sizeof *weights);
-    ARRAY_EACH (sum, profile->sampled.sums.rows) {
+    ARRAY_EACH (sum, sums->rows) {
         weights[sum->key.section].sampled_ns += sum->key.process == ROLE_MAIN ? (double)sum->ns : 0;
     }
     bool has_any = false;
@@ -80,29 +81,51 @@ static bool find_excess(const struct profile *profile, double open_ns, struct we
     return has_any;
 }
 
-bool reweigh_waits(struct profile *profile, struct recording *recording) {
-    if (profile->source.origin.length > 0) {
+bool sample_weights_find(struct sample_weights *weights, struct recording *recording,
+                         const struct sample_sums *sums) {
+    const struct profile *profile = weights->profile;
+    struct weight *by_node = weights->by_node = calloc(profile->nodes.count, sizeof *by_node);
+    if (!by_node) {
+        return false;
+    }
+    bool has_ended_well = profile->end.state == END_EXITED && profile->end.code <= 0;
+    if (profile->source.origin.length > 0 || !find_excess(profile, sums, 0, by_node) ||
+        !(has_ended_well || find_excess(profile, sums, open_calls_ns(recording), by_node))) {
+        sample_weights_free(weights);
         return true;
     }
-    struct weight *weights = calloc(profile->nodes.count, sizeof *weights);
-    bool has_ended_well = profile->end.state == END_EXITED && profile->end.code <= 0;
-    if (weights && find_excess(profile, 0, weights) &&
-        (has_ended_well || find_excess(profile, open_calls_ns(recording), weights))) {
-        ARRAY_EACH (sum, profile->sampled.sums.rows) {
-            weights[scope_of(profile, sum->key.section)].work_ns +=
-                is_work(profile, &sum->key) ? (double)sum->ns : 0;
-        }
-        ARRAY_EACH (sum, profile->sampled.sums.rows) {
-            const struct weight *own = &weights[sum->key.section];
-            const struct weight *scope = &weights[scope_of(profile, sum->key.section)];
-            double change = scope->work_ns == 0           ? 0
-                            : own->excess_ns > 0          ? -own->excess_ns / own->sampled_ns
-                            : is_work(profile, &sum->key) ? scope->waits_excess_ns / scope->work_ns
-                                                          : 0;
-            sum->ns = (uint64_t)fmin(fmax((double)sum->ns * (1 + change), 0), 0x1p62);
-        }
+    ARRAY_EACH (sum, sums->rows) {
+        by_node[scope_of(profile, sum->key.section)].work_ns +=
+            is_work(weights, &sum->key) ? (double)sum->ns : 0;
     }
-    bool had_memory = weights != NULL;
-    free(weights);
+    return true;
+}
+
+uint64_t weighted_ns(const struct sample_weights *weights, const struct sample_key *key,
+                     uint64_t ns) {
+    if (!weights->by_node) {
+        return ns;
+    }
+    const struct weight *own = &weights->by_node[key->section];
+    const struct weight *scope = &weights->by_node[scope_of(weights->profile, key->section)];
+    double change = scope->work_ns == 0     ? 0
+                    : own->excess_ns > 0    ? -own->excess_ns / own->sampled_ns
+                    : is_work(weights, key) ? scope->waits_excess_ns / scope->work_ns
+                                            : 0;
+    return (uint64_t)fmin(fmax((double)ns * (1 + change), 0), 0x1p62);
+}
+
+void sample_weights_free(struct sample_weights *weights) {
+    free(weights->by_node);
+    weights->by_node = NULL;
+}
+
+bool reweigh_waits(struct profile *profile, struct recording *recording) {
+    struct sample_weights weights = {profile, .stacks = &recording->stacks};
+    bool had_memory = sample_weights_find(&weights, recording, &profile->sampled.sums);
+    ARRAY_EACH (sum, profile->sampled.sums.rows) {
+        sum->ns = weighted_ns(&weights, &sum->key, sum->ns);
+    }
+    sample_weights_free(&weights);
     return had_memory;
 }

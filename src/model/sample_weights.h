@@ -5,7 +5,7 @@
  * calls are timed exactly, so their samples are scaled down to that time, and the rest of their
  * loop is scaled up.
  *
- * Ownership: changes the profile's sums. Threading: one thread per profile.
+ * Ownership: release weights with sample_weights_free. Threading: one thread per profile.
  * Failure: false when memory runs out.
  */
 #pragma once
@@ -14,4 +14,18 @@
 
 #include "format/recording.h"
 
+struct sample_weights {
+    const struct profile *profile;
+    const struct stacks *stacks;
+    struct weight *by_node; /* NULL if the samples need no correction */
+};
+
+/* `sums` and the keys below are as the profile's own: by role and node. */
+bool sample_weights_find(struct sample_weights *weights, struct recording *recording,
+                         const struct sample_sums *sums);
+uint64_t weighted_ns(const struct sample_weights *weights, const struct sample_key *key,
+                     uint64_t ns);
+void sample_weights_free(struct sample_weights *weights);
+
+/* Corrects the profile's own sums. */
 bool reweigh_waits(struct profile *profile, struct recording *recording);

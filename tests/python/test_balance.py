@@ -229,6 +229,9 @@ def test_samples_that_crowd_into_a_wait_are_scaled_to_its_exact_time(tmp_path, i
         each.save(tmp_path)
     functions = {row["name"]: row["self_s"] for row in report(tmp_path)["functions"]}
     assert functions["push"] == pytest.approx(3.6, rel=0.05)
+    folded = run(LAPTIME, "export", tmp_path, "-f", "folded", "-o", "-").stdout.splitlines()
+    samples = sum(int(line.rpartition(" ")[2]) for line in folded if "push" in line)
+    assert samples == pytest.approx(2 * 360, rel=0.05)
 
 
 def test_a_little_communication_is_no_finding(tmp_path):

@@ -3,6 +3,9 @@
  * It warns if counted calls go unused, or cover too little. */
 #include "render/export/export.h"
 
+#include "model/ranks.h"
+#include "model/sample_weights.h"
+
 /* Counted calls carry no step numbers, so they match only the exact range that was counted. */
 static bool calls_match_selection(const struct export *export, const struct stream *stream) {
     const struct selection *selection = &export->selection;
@@ -162,6 +165,57 @@ static void read_memory(struct export *export, const struct sample_visitor *visi
     }
 }
 
+struct weighing {
+    const struct sample_visitor *visitor;
+    struct sample_weights weights;
+    struct sample_sums sums;
+    bool failed;
+};
+
+static struct sample_key key_by_node(const struct weighing *weighing,
+                                     const struct read_sample *read) {
+    const struct sample_weights *weights = &weighing->weights;
+    return (struct sample_key){read->role, .stack = read->sample.key.stack,
+                               .section = section_node(weights->profile, weights->stacks,
+                                                       read->sample.key.section, read->role)};
+}
+
+static void add_to_sums(void *context, const struct read_sample *read) {
+    struct weighing *weighing = context;
+    weighing->failed |= !sample_sums_add(
+        &weighing->sums, (struct sample_sum){key_by_node(weighing, read), .ns = read->sample.ns});
+}
+
+static void visit_weighted(void *context, const struct read_sample *read) {
+    const struct weighing *weighing = context;
+    struct sample_key key = key_by_node(weighing, read);
+    struct read_sample weighted = *read;
+    weighted.sample.ns = weighted_ns(&weighing->weights, &key, read->sample.ns);
+    weighing->visitor->visit(weighing->visitor->context, &weighted);
+}
+
+/* Gives ranks' samples the weights that they have in the report. */
+static void read_weighted_samples(struct export *export, const struct sample_visitor *visitor) {
+    struct weighing weighing = {visitor,
+                                .weights = {export->profile, .stacks = &export->recording->stacks}};
+    struct sample_visitor own = {&weighing, add_to_sums, visitor->selection, visitor->loop,
+                                 .takes_sums = true};
+    bool communicates = false;
+    EACH_SECTION (node, export->profile) {
+        communicates |= is_communication(&export->profile->nodes.items[node]);
+    }
+    if (communicates) {
+        read_samples(export->recording, &own);
+        export->out.failed |=
+            weighing.failed ||
+            !sample_weights_find(&weighing.weights, export->recording, &weighing.sums);
+    }
+    own.visit = visit_weighted;
+    read_samples(export->recording, weighing.weights.by_node ? &own : visitor);
+    sample_weights_free(&weighing.weights);
+    sample_sums_free(&weighing.sums);
+}
+
 void read_stacks(struct export *export,
                  void (*visit)(void *context, const struct read_sample *read), void *context,
                  bool takes_sums) {
@@ -171,8 +225,12 @@ void read_stacks(struct export *export,
         read_sections(export, &visitor);
     } else if (export->source == SOURCE_MEMORY) {
         read_memory(export, &visitor);
+    } else if (export->source == SOURCE_CALLS) {
+        read_calls(export->recording, &visitor);
+    } else if (takes_sums) {
+        read_weighted_samples(export, &visitor);
     } else {
-        (export->source == SOURCE_CALLS ? read_calls : read_samples)(export->recording, &visitor);
+        read_samples(export->recording, &visitor);
     }
 }
 
