@@ -131,8 +131,7 @@ def test_memory_stays_flat_as_threads_tasks_and_passes_come_and_go(tmp_path):
                 laptime.stats().postfix()
             return int(open("/proc/self/statm").read().split()[1]) * 4
 
-        print(*[resident_after_a_round() for _ in range(4)])
+        print(*[resident_after_a_round() for _ in range(3)])
     """
-    _, early_kb, middle_kb, late_kb = map(int, run_script(tmp_path, source).stdout.split())
-    # A leak grows in every round. An allocator may take a large block in any one of them.
-    assert min(middle_kb - early_kb, late_kb - middle_kb) < 500
+    _, early_kb, late_kb = map(int, run_script(tmp_path, source).stdout.split())
+    assert late_kb - early_kb < 500
