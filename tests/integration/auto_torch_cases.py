@@ -144,12 +144,12 @@ def case_careless_validation_whose_name_says_so_may_come_first_and_use_any_loade
 def case_a_function_that_is_named_for_validation_may_train():
     (model, optimizer), batches = parts(), loader(5)
 
-    def cross_validate():
+    def validate_settings():
         for batch in batches:
             learn(model, optimizer, batch)
 
     for _ in range(3):
-        cross_validate()
+        validate_settings()
     assert at_exit() == training(15)
 
 

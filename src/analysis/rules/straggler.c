@@ -43,8 +43,7 @@ static void find_last_to_finish(const struct analysis *analysis) {
     finding.rank = slowest.rank;
     finding.share = finding.cost_s / slowest.seconds;
     finding.diagnosis = "uneven_ranks";
-    buffer_printf(&finding.text, "Rank %d finishes", slowest.rank);
-    say(&finding, " the steps");
+    buffer_printf(&finding.text, "Rank %d finishes the steps", slowest.rank);
     say_of_loop(&finding);
     say_duration(&finding, " last. It takes ", slowest.seconds);
     say_duration(&finding, " for them, and the mean rank ", mean_s);

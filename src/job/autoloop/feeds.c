@@ -97,7 +97,7 @@ void feed_ask(const struct feed *feed) {
         return;
     }
     evaluation_end(thread);
-    if (validation_note_ask(thread, feed, step_of(thread, feed))) {
+    if (validation_note_ask(thread->finder, feed, step_of(thread, feed))) {
         found_step_end(thread, step_of(thread, feed), ticks_now());
     }
     bool may_step = may_find_steps(feed->is_framework);

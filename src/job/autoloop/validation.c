@@ -36,8 +36,7 @@ bool validation_is_in_doubt(struct thread *thread) {
            ticks_span_ns(&thread->rate, journal->entries[0].at, ticks_now()) < MAX_HELD_NS;
 }
 
-bool validation_note_ask(struct thread *thread, const struct feed *feed, const struct step *step) {
-    struct finder *finder = thread->finder;
+bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step) {
     struct validation *validation = &finder->validation;
     const struct journal *journal = &finder->journal;
     bool is_held = journal->stack && journal->feed.id == feed->id && journal->has_training_pass &&

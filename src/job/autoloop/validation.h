@@ -25,7 +25,7 @@ bool validation_is_in_doubt(struct thread *thread);
 
 /* Call when the feed is asked for a batch. `step` is its open step, or NULL. Returns true if that
  * was its first, was taken for training, and had no backward pass. */
-bool validation_note_ask(struct thread *thread, const struct feed *feed, const struct step *step);
+bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step);
 
 /* Call before a backward pass or an update. `step` is the open found step, or NULL. */
 void validation_note_learning(struct finder *finder, const struct step *step);
