@@ -28,7 +28,7 @@ from foreign_files import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sampling import count_with, functions, read_folded
+from sampling import functions, read_folded
 from support import LAPTIME, loops, report, run, sections, write_script
 
 VARIANTS = {
@@ -200,7 +200,9 @@ def test_pstats_comes_back_whole_and_gives_a_flame_graph(tmp_path):
     stacks = read_folded(export(tmp_path / "a.prof", tmp_path / "a.folded"))
     own_s = sum(row[2] for row in profile.stats.values())
     assert sum(stacks.values()) == pytest.approx(1e6 * own_s, abs=len(stacks))
-    assert count_with(stacks, "<lambda>") > 0.99 * sum(stacks.values())
+    # cProfile also times the call that switches it off, which takes any time on a busy machine.
+    roots = {stack[0] for stack in stacks if "'disable'" not in stack[0]}
+    assert [root.split()[0] for root in roots] == ["<lambda>"]
 
 
 def test_pstats_with_a_root_that_recurs_adds_up(tmp_path):
