@@ -94,5 +94,5 @@ def note_at_end() -> None:
     """Counting the frozen objects walks them all, which would show in a step."""
     if _core.wants_facts():
         _note_cells()
-        _core.note_deques()
+        _core.note_buffers()
         _core.note_fact("python.gc_frozen", gc.get_freeze_count() > 1000)

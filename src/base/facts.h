@@ -11,6 +11,11 @@
  * noted even if they repeat, and get more. */
 enum { MAX_FACTS = 192, MAX_CHANGES_OF_FACT = 8, MAX_EVENTS_OF_FACT = 64 };
 
+/* The bytes that bounded containers hold and would hold if they were full, the Unix time in
+ * nanoseconds, and the kind of the largest. It is a process's own, and not among a profile's facts.
+ */
+#define BUFFERS_FACT "python.buffers"
+
 struct fact {
     char name[32];
     char value[112];

@@ -169,7 +169,7 @@ static bool add_facts(struct profile *profile, const struct recorded_process *pr
          cursor_left(cursor) > 0 && profile->facts.count < 2 * (size_t)MAX_FACTS;) {
         struct fact fact = {0};
         get_fact(&cursor, &fact);
-        bool is_new = !cursor.failed;
+        bool is_new = !cursor.failed && strcmp(fact.name, BUFFERS_FACT) != 0;
         for (size_t i = 0; i < of_others; i++) {
             is_new &= memcmp(&profile->facts.items[i], &fact, offsetof(struct fact, step)) != 0;
         }

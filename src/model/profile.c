@@ -141,6 +141,7 @@ void profile_free(struct profile *profile) {
     }
     ARRAY_EACH (memory, profile->memory) {
         memory_record_free(&memory->record);
+        free(memory->buffers.items);
     }
     free(profile->memory.items);
     free(profile->sampled.entries.items);

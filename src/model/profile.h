@@ -200,6 +200,13 @@ struct process_memory {
     size_t process; /* an index */
     enum role role; /* ROLE_MAIN or ROLE_WORKER, which a launcher counts as */
     struct memory_record record;
+    /* What its deques with a maxlen and its caches with a maxsize held, in the order of time. */
+    ARRAY(struct buffer_reading {
+        uint64_t time;
+        double bytes;
+        double full_bytes;
+        bool is_cache; /* the largest of them */
+    }) buffers;
 };
 
 struct profile {

@@ -169,6 +169,60 @@ def test_a_deque_excuses_no_leak_beside_it(tmp_path):
     assert "of that fills a deque that has a maxlen" in finding["text"]
 
 
+CACHE = """
+import functools
+from PIL import Image
+@functools.lru_cache(maxsize={maxsize})
+def load(index): return {item}
+def work(step): load(step)
+"""
+IN_A_WORKER = """
+def task(step): load(step); {more}
+if __name__ == "__main__":
+    pool = multiprocessing.get_context("{method}").Pool(1)
+    pool.apply(task, [0])
+    for step in laptime.loop(range(400), "train"):
+        pool.apply(task, [step]); time.sleep(0.005)
+"""
+
+
+def stops_at_mb(directory):
+    assert findings_of("memory_growth", directory) == []
+    text = " ".join(run(LAPTIME, "report", directory / "run").stdout.split())
+    return int(re.search(r"has a maxsize, and so stops at about (\d+) MB", text)[1])
+
+
+@pytest.mark.parametrize(
+    "item",
+    ["np.ones(50_000), index", "Image.new('RGB', (500, 200), 'red')"],
+    ids=["array", "image"],
+)
+def test_a_cache_that_is_still_filling_is_no_leak(tmp_path, item):
+    record_script(tmp_path, START + CACHE.format(maxsize=2000, item=item) + LOOP)
+    assert 800 < stops_at_mb(tmp_path) < 900
+
+
+def test_a_spawned_workers_cache_that_is_still_filling_is_no_leak(tmp_path):
+    source = CACHE.format(maxsize=2000, item="np.ones(50_000)")
+    record_script(tmp_path, START + source + IN_A_WORKER.format(method="spawn", more=""))
+    assert 750 < stops_at_mb(tmp_path) < 950
+
+
+def test_a_workers_full_cache_excuses_no_leak(tmp_path):
+    source = CACHE.format(maxsize=100, item="np.ones(10_000)")
+    worker = IN_A_WORKER.format(method="fork", more="kept.append(np.ones(50_000))")
+    record_script(tmp_path, START + source + worker)
+    (finding,) = findings_of("memory_growth", tmp_path)
+    assert (finding["diagnosis"], finding["function"]) == ("leak", "task")
+
+
+@pytest.mark.parametrize(("maxsize", "diagnosis"), [(10**8, "buffer_too_large"), (None, "leak")])
+def test_a_cache_that_will_not_fit(tmp_path, maxsize, diagnosis):
+    record_script(tmp_path, START + CACHE.format(maxsize=maxsize, item="np.ones(50_000)") + LOOP)
+    (finding,) = findings_of("memory_growth", tmp_path)
+    assert (finding["diagnosis"], finding["function"]) == (diagnosis, "load")
+
+
 SIMULATOR = """
     #include <cstdlib>
     #include <cstring>

@@ -137,12 +137,25 @@ def test_what_fills_a_bounded_deque_is_not_blamed(tmp_path, in_deque, filled_at_
     for second in range(11):
         held = 1e6 + 1e8 * in_deque * min(second, filled_at_s)
         full = 2e9 if filled_at_s == 10 else 1e6 + 1e8 * filled_at_s
-        job.facts(python__deques=f"{held:.0f} {full:.0f} {second * 10**9}")
+        job.facts(python__buffers=f"{held:.0f} {full:.0f} {second * 10**9} deque")
     for _ in job.steps(1000):
         job.timed("forward", 10, "/site-packages/torch/nn/modules/linear.py:forward")
     job.memory(leaking, gains={"observe": 350, "remember": 150})
     findings = report(job.save(tmp_path))["findings"]
     assert [each["function"] for each in findings] == [function] * bool(function)
+
+
+def test_one_ranks_buffer_excuses_no_leak_in_another(tmp_path):
+    for rank in range(2):
+        job = Run(rank, 0, rank)
+        for second in range(11 if rank == 0 else 0):
+            job.facts(python__buffers=f"{1e6 + 1e8 * second:.0f} 2000000000 {second * 10**9} deque")
+        for _ in job.steps(1000):
+            job.timed("forward", 10, "/site-packages/torch/nn/modules/linear.py:forward")
+        job.memory(lambda part, mb=1000 - 100 * rank: 500 + mb * part, gains={"remember": 450})
+        job.save(tmp_path)
+    (finding,) = report(tmp_path)["findings"]
+    assert (finding["diagnosis"], finding["rank"]) == ("leak", 1)
 
 
 def test_a_buffer_that_will_not_fit(tmp_path):

@@ -9,8 +9,8 @@
 static const double MIN_SHARE = 0.3;   /* of the growth, for what is named as its cause */
 static const double MIN_COPIED = 64e6; /* any forked Python copies some tens of megabytes */
 static const double MIN_NOTED = 64e6;
-/* Of the growth. The rest is put down to the error in estimating the size of a deque's items. */
-static const double ALL_IN_DEQUES = 0.85;
+/* Of the growth. The rest is put down to the error in estimating the size of a buffer's items. */
+static const double ALL_IN_BUFFERS = 0.85;
 
 struct growth {
     const struct process_memory *memory;
@@ -168,9 +168,9 @@ static void note_levelling(const struct analysis *analysis, const struct growth 
 
 /* Returns whether the buffer will fit within the limit when it is full. */
 static bool say_filling(struct finding *finding, const struct growth *growth, const char *buffer,
-                        double full_bytes) {
+                        const char *when, double full_bytes) {
     bool fits = full_bytes <= (double)growth->memory->record.ceiling_bytes;
-    buffer_printf(&finding->text, ". It fills %s ", buffer);
+    buffer_printf(&finding->text, ". It fills %s, and so stops %s ", buffer, when);
     add_bytes(&finding->text, full_bytes);
     if (!fits) {
         finding->diagnosis = "buffer_too_large";
@@ -179,38 +179,37 @@ static bool say_filling(struct finding *finding, const struct growth *growth, co
     return fits;
 }
 
-/* The job's deques that have a maxlen. */
-struct deques {
+/* A process's deques that have a maxlen, and its caches that have a maxsize. */
+struct buffers {
     double share;      /* of the growth */
     double room_bytes; /* that they have yet to fill */
+    const char *largest;
 };
 
-static struct deques deques_in(const struct analysis *analysis, const struct growth *growth) {
-    const struct profile *profile = analysis->profile;
+static struct buffers buffers_in(const struct analysis *analysis, const struct growth *growth) {
+    const struct step_table *table = analysis->table;
     const struct memory_trend *trend = &growth->trend;
-    struct reading {
-        double bytes;
-        double full_bytes;
-        double step;
-    } first = {0}, filling = {0}, own = {0};
-    ARRAY_EACH (fact, profile->facts) {
-        if (growth->memory->role == ROLE_MAIN && strcmp(fact->name, "python.deques") == 0) {
-            char *rest;
-            own.bytes = parse_plainly(fact->value, &rest);
-            own.full_bytes = parse_plainly(rest, &rest);
-            double ns = parse_plainly(rest, NULL) - (double)profile->source.started_unix_ns;
-            own.step = step_at(analysis->table, (uint64_t)fmin(fmax(ns, 0), 0x1p63));
-            first = first.bytes > 0 ? first : own;
-            filling = own.bytes < own.full_bytes && own.bytes > filling.bytes ? own : filling;
-        }
+    struct buffer_reading first = {0};
+    struct buffer_reading filling = {0};
+    struct buffer_reading last = {0};
+    ARRAY_EACH (reading, growth->memory->buffers) {
+        last = *reading;
+        first = first.bytes > 0 ? first : last;
+        filling = last.bytes < last.full_bytes && last.bytes > filling.bytes ? last : filling;
     }
-    double steps =
-        step_at(analysis->table, trend->last.time) - step_at(analysis->table, trend->first.time);
-    double bytes = (filling.bytes - first.bytes) / (filling.step - first.step) * steps;
-    /* A deque that was full long ago says nothing of what has grown since. */
-    bytes = fmin(bytes, (fmax(own.bytes, filling.bytes) - first.bytes) / ALL_IN_DEQUES);
-    return (struct deques){filling.step > first.step ? bytes / trend->bytes : 0,
-                           fmax(own.full_bytes - own.bytes, 0)};
+    double steps = step_at(table, trend->last.time) - step_at(table, trend->first.time);
+    double filling_steps = step_at(table, filling.time) - step_at(table, first.time);
+    double bytes = (filling.bytes - first.bytes) / filling_steps * steps;
+    /* A buffer that stopped filling long ago says nothing of what has grown since. */
+    if (last.time > filling.time) {
+        bytes = fmin(bytes, (fmax(last.bytes, filling.bytes) - first.bytes) / ALL_IN_BUFFERS);
+    }
+    double since_bytes =
+        bytes / steps * fmax(step_at(table, trend->last.time) - step_at(table, last.time), 0);
+    return (struct buffers){filling_steps > 0 ? bytes / trend->bytes : 0,
+                            fmax(last.full_bytes - last.bytes - since_bytes, 0),
+                            filling.is_cache ? "an lru_cache that has a maxsize"
+                                             : "a deque that has a maxlen"};
 }
 
 /* A leak grows by the step, so it gains less in a given time if the steps were slower while it was
@@ -236,24 +235,26 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     double live_share = sampled_share(analysis->table, growth, top.all_bytes);
     double free_share =
         sampled_share(analysis->table, growth, (double)record->free_heap_gained_bytes);
-    struct deques deques = deques_in(analysis, growth);
-    bool is_partly_bounded = deques.share >= MIN_SHARE / 2 && deques.share < ALL_IN_DEQUES;
+    struct buffers buffers = buffers_in(analysis, growth);
+    bool is_partly_bounded = buffers.share >= MIN_SHARE / 2 && buffers.share < ALL_IN_BUFFERS;
     if (is_partly_bounded) {
         say(&finding, ". About ");
-        add_share(&finding.text, deques.share);
-        say(&finding, " of that fills a deque that has a maxlen, and will stop");
+        add_share(&finding.text, buffers.share);
+        buffer_printf(&finding.text, " of that fills %s, and will stop", buffers.largest);
     }
-    /* An allocator with the deques' own share is the one that fills them. */
+    /* An allocator with the buffers' own share is the one that fills them. */
     if (is_partly_bounded && top.frame &&
-        fabs(top.bytes / top.all_bytes - deques.share) < MIN_SHARE / 2) {
+        fabs(top.bytes / top.all_bytes - buffers.share) < MIN_SHARE / 2) {
         struct allocator next = next_allocator(analysis->folding, record, &top);
-        top = next.frame && next.bytes < ALL_IN_DEQUES * top.bytes ? next : top;
+        top = next.frame && next.bytes < ALL_IN_BUFFERS * top.bytes ? next : top;
     }
     bool is_bounded = false;
-    if (deques.share >= ALL_IN_DEQUES) {
-        is_bounded =
-            say_filling(&finding, growth, "a deque that has a maxlen, and so stops at about",
-                        (double)trend->last.bytes[MEMORY_HELD] + deques.room_bytes);
+    if (buffers.share >= ALL_IN_BUFFERS) {
+        is_bounded = say_filling(&finding, growth, buffers.largest, "at about",
+                                 (double)trend->last.bytes[MEMORY_HELD] + buffers.room_bytes);
+        finding.culprit = (struct culprit){
+            top.frame, .line = top.frame ? stacks_frame(stacks_of(analysis), top.frame)->line : 0};
+        say_frame(&finding, ". Its items are allocated in ");
     } else if (top.frame && live_share >= MIN_SHARE && live_share >= free_share / 2) {
         say(&finding, ". Of what stays, ");
         add_share(&finding.text, top.bytes / top.all_bytes);
@@ -274,9 +275,8 @@ static void report_growth(const struct analysis *analysis, const struct growth *
                   "MALLOC_MMAP_THRESHOLD_=65536, which keeps large blocks out of the heap "
                   "at some cost in speed");
     } else if (trend->first.bytes[MEMORY_RESERVED] > 0 && reserved < MIN_SHARE * trend->bytes) {
-        is_bounded =
-            say_filling(&finding, growth, "a buffer that was allocated earlier, and so stops by",
-                        (double)trend->last.bytes[MEMORY_RESERVED]);
+        is_bounded = say_filling(&finding, growth, "a buffer that was allocated earlier", "by",
+                                 (double)trend->last.bytes[MEMORY_RESERVED]);
     } else {
         say(&finding, ". Where it is allocated is unknown");
         buffer_add_text(&finding.advice,
@@ -294,17 +294,27 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     add_finding_as_worded(&finding);
 }
 
+/* One process's buffer must not hide a smaller leak in another. */
+static double unbounded_bytes(const struct analysis *analysis, const struct growth *growth) {
+    double share = growth->measure == MEMORY_HELD ? buffers_in(analysis, growth).share : 0;
+    return growth->trend.bytes * (1 - fmin(fmax(share, 0), ALL_IN_BUFFERS));
+}
+
 static void look_at(const struct analysis *analysis, enum role role, enum memory_measure measure) {
     struct growth largest = {.measure = measure};
     size_t rising = 0;
+    double largest_bytes = 0;
     ARRAY_EACH (memory, analysis->profile->memory) {
         struct memory_trend trend = trend_in_loop(analysis, memory, measure);
         bool is_rising = trend.shape == MEMORY_RISES;
         bool was_rising = largest.trend.shape == MEMORY_RISES;
         if (memory->role == role && trend.shape != MEMORY_FLAT) {
             rising += is_rising;
-            if (is_rising != was_rising ? is_rising : trend.bytes > largest.trend.bytes) {
-                largest = (struct growth){memory, measure, .trend = trend};
+            struct growth growth = {memory, measure, .trend = trend};
+            double bytes = unbounded_bytes(analysis, &growth);
+            if (is_rising != was_rising ? is_rising : bytes > largest_bytes) {
+                largest = growth;
+                largest_bytes = bytes;
             }
         }
     }

@@ -50,11 +50,12 @@ static void put_machine_facts(struct buffer *out) {
 void write_facts(struct recorder *recorder, struct watched *process) {
     const char *step_function = recorder->options->step_function;
     bool is_searched = step_function && (process->record.is_sampled || process->id == JOB_ID);
-    if (!(has_joined(process) || is_searched) || process->record.info.role != ROLE_MAIN) {
+    bool is_main = process->record.info.role == ROLE_MAIN;
+    if (!(has_joined(process) || (is_searched && is_main))) {
         return;
     }
     buffer_truncate(&recorder->payload, 0);
-    if (!process->has_machine_facts) {
+    if (is_main && !process->has_machine_facts) {
         process->has_machine_facts = true;
         put_machine_facts(&recorder->payload);
         struct fact fact = {"step_function", .step = NO_STEP};
@@ -68,7 +69,9 @@ void write_facts(struct recorder *recorder, struct watched *process) {
     uint32_t count = facts ? MIN_OF(ACQUIRE(facts->count), MAX_FACTS) : 0;
     for (; process->facts_written < count; process->facts_written++) {
         struct fact fact = facts->items[process->facts_written];
-        put_fact(&recorder->payload, &fact);
+        if (is_main || strncmp(fact.name, BUFFERS_FACT, sizeof fact.name) == 0) {
+            put_fact(&recorder->payload, &fact);
+        }
     }
     if (recorder->payload.length > 0) {
         write_state(recorder, process, CHUNK_FACTS, true);

@@ -52,6 +52,7 @@
     X(counter_add)                                                                                 \
     X(items_add)                                                                                   \
     X(facts_are_wanted)                                                                            \
+    X(facts_join)                                                                                  \
     X(fact_note)                                                                                   \
     X(denormals_check)                                                                             \
     X(collection_hold_begin)                                                                       \

@@ -91,7 +91,7 @@ void poll_facts(void) {
         /* The second round comes early, since a first step often finishes the set-up. */
         polling.round_due = now + (fact_round++ == 0 ? ROUND_NS / 10 : ROUND_NS);
         read_watched();
-        note_deques(false);
+        note_buffers(false);
         probe.gpu_follow_waits();
     }
 }
@@ -100,7 +100,7 @@ void restart_facts(void) {
     TAKE_TURN();
     polling.round_due = polling.polled_at = 0;
     calls_until_poll = 0;
-    follow_deques();
+    follow_buffers();
 }
 
 static PyObject *watch_fact(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -130,8 +130,8 @@ static PyObject *wants_facts(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(no
     return PyBool_FromLong(probe.facts_are_wanted());
 }
 
-static PyObject *note_last_deques(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    note_deques(true);
+static PyObject *note_last_buffers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    note_buffers(true);
     Py_RETURN_NONE;
 }
 
@@ -139,8 +139,8 @@ bool add_fact_api(PyObject *module) {
     static PyMethodDef functions[] = {{"watch_fact", watch_fact, METH_VARARGS, NULL},
                                       {"note_fact", note_fact, METH_VARARGS, NULL},
                                       {"wants_facts", wants_facts, METH_NOARGS, NULL},
-                                      {"note_deques", note_last_deques, METH_NOARGS, NULL},
+                                      {"note_buffers", note_last_buffers, METH_NOARGS, NULL},
                                       {0}};
-    follow_deques();
+    follow_buffers();
     return (polling.watched = PyList_New(0)) && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -43,9 +43,9 @@ PyObject *learn_autocast(PyObject *module, PyObject *args);
 void poll_device_memory(uint64_t now);
 PyObject *learn_cuda(PyObject *module, PyObject *args);
 
-/* deques.c: from the first call during a recording, each new deque that has a maxlen is followed.
- * The fact python.deques then gives the bytes that they hold, and would hold if they were full, and
- * the Unix time in nanoseconds. It is noted whenever that has grown by a quarter, and at the end.
- */
-void follow_deques(void);
-void note_deques(bool is_last);
+/* buffers.c: from the first call during a recording, each new deque that has a maxlen is followed,
+ * and each new lru_cache that has a maxsize. BUFFERS_FACT is noted whenever what they hold has
+ * grown by a quarter, or `regardless`. A worker takes no steps to poll from, so it looks when a
+ * cache is called or a deque is appended to. */
+void follow_buffers(void);
+void note_buffers(bool regardless);

@@ -9,9 +9,17 @@
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
+
+#include "job/probe/process.h"
 #endif
 
 bool facts_are_wanted(void) { return ACQUIRE(controls.recording) && !LOAD(controls.disabled); }
+
+void facts_join(void) {
+    probe_lock();
+    process_open_arena();
+    probe_unlock();
+}
 
 static bool is_news(const struct arena_facts *facts, const struct fact *fact, bool is_event) {
     const struct fact *latest = NULL;

@@ -1,7 +1,7 @@
 /* Hands facts about the job's set-up to the recorder. With no recorder, these do nothing.
  *
- * Ownership: texts are copied. Threading: safe from any thread; fact_note takes the lock.
- * Failure: a fact that there is no room for is left out.
+ * Ownership: texts are copied. Threading: safe from any thread; fact_note and facts_join take the
+ * lock. Failure: a fact that there is no room for is left out.
  */
 #pragma once
 
@@ -15,6 +15,9 @@ enum fact_scope {
 };
 
 bool facts_are_wanted(void);
+
+/* A forked child that has timed nothing has not joined its parent's recording. This joins it. */
+void facts_join(void);
 
 /* Does nothing if the fact has that value already, unless it is an event. */
 void fact_note(const char *name, const char *value, enum fact_scope scope);
