@@ -118,13 +118,42 @@ def case_careless_validation_on_the_training_loader():
 
 def case_careless_validation_after_one_that_came_first():
     (model, optimizer), batches = parts(), loader(10)
-    run_with_gradients(model, batches)  # nothing has shown yet that this is no training
+    run_with_gradients(model, batches)
     for _ in range(3):
         for batch in loader(6):
             learn(model, optimizer, batch)
         run_with_gradients(model, batches)
-    at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 28, "eval": 30}
+    assert at_exit() == training(18) | evaluation(40)
+
+
+def case_careless_validation_that_comes_first_ends_with_its_pass():
+    model, optimizer = parts()
+    for index, batch in enumerate(loader(9)):
+        model(**batch)
+        if index == 3:
+            break
+    tick(500)
+    gc.collect()
+    for batch in loader(5):
+        learn(model, optimizer, batch)
+    assert at_exit() == evaluation(4) | training(5)
+
+
+def case_careless_validation_that_comes_first_and_is_slow():
+    model, optimizer = parts()
+    for batch in loader(6):
+        model(**batch)
+        tick(3000)
+    for batch in loader(5):
+        learn(model, optimizer, batch)
+    found = at_exit()
+    assert (found["eval"], found["train"]) == ((6, 6 * 3003), training(5)["train"])
+
+
+def case_a_job_that_only_validates_carelessly():
+    model, _optimizer = parts()
+    run_with_gradients(model, loader(4))
+    assert at_exit() == evaluation(4)
 
 
 def get_accuracy(model, batches):
@@ -161,7 +190,7 @@ def case_careless_validation_that_comes_first_and_is_longer_than_any_sum_of_loss
     assert at_exit() == evaluation(30) | training(5)
 
 
-def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
+def case_a_second_phase_that_sums_its_losses_is_training():
     (model, optimizer), first, second = parts(), loader(6), loader(3)
     for batch in first:
         learn(model, optimizer, batch)
@@ -169,7 +198,7 @@ def case_a_second_phase_that_sums_its_losses_is_mistaken_only_once():
         sum([model(**batch)["loss"] for batch in second]).backward()
         optimizer.step()
     at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 18, "eval": 3}
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 21}
 
 
 def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
@@ -184,6 +213,30 @@ def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
             losses = []
     at_exit()
     assert {name: row["steps"] for name, row in loops().items()} == {"train": 18}
+
+
+def case_a_second_phase_that_sums_slow_losses_is_training():
+    (model, optimizer), losses = parts(), []
+    for batch in loader(6):
+        learn(model, optimizer, batch)
+    for batch in loader(8):
+        losses.append(model(**batch)["loss"])
+        tick(1500)
+        if len(losses) == 4:
+            sum(losses).backward()
+            optimizer.step()
+            losses = []
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 14}
+
+
+def case_a_sum_of_losses_with_one_more_term_is_training():
+    model, optimizer = parts()
+    for _ in range(3):
+        loss = sum([model(**batch)["loss"] for batch in loader(4)])
+        (loss + model(**BATCH)["loss"]).backward()
+        optimizer.step()
+    assert "eval" not in at_exit()
 
 
 def case_careless_inference_with_no_optimizer():

@@ -44,6 +44,7 @@ static bool awaits_first_ask(struct thread *thread) {
 }
 
 void feed_prepare(const struct feed *feed) {
+    validation_settle(finder_enter_if_started(), SEQUEL_LOADER_OR_EXIT);
     struct thread *thread = may_find_steps(feed->is_framework) ? finder_enter() : NULL;
     if (thread && !awaits_first_ask(thread)) {
         rounds_guess(thread, NULL);
@@ -92,6 +93,7 @@ static bool takes_more_batches(const struct finder *finder, const struct step *s
 }
 
 void feed_ask(const struct feed *feed) {
+    validation_settle(finder_enter_if_started(), SEQUEL_LOADER_OR_EXIT);
     struct thread *thread = finder_enter();
     if (!thread) {
         return;
@@ -132,7 +134,11 @@ void feed_confirm(const struct feed *feed) {
 }
 
 static void end_step_of(const struct feed *feed, bool may_go_on) {
-    struct thread *thread = finder_enter();
+    /* A loader that has run out is closed just afterwards. */
+    const struct thread *started = finder_enter_if_started();
+    bool has_ended =
+        started && is_journalled(started->finder, feed) && started->finder->journal.ended_at;
+    struct thread *thread = has_ended ? NULL : finder_enter();
     if (!thread) {
         return;
     }
@@ -149,7 +155,8 @@ static void end_step_of(const struct feed *feed, bool may_go_on) {
     if (old && step_is_on_top(old)) {
         found_step_end(thread, old, journal->entries[0].at);
     }
-    if (finder->journal.stack && (is_journalled(finder, feed) || step_of(thread, feed))) {
+    bool is_held = is_journalled(finder, feed) && validation_holds_pass(thread);
+    if (journal->stack && !is_held && (is_journalled(finder, feed) || step_of(thread, feed))) {
         journal_replay_finished(thread);
     }
     thread->finder->read_ahead.source = NULL;

@@ -93,6 +93,7 @@ struct evaluation {
 
 struct validation {
     const void *evaluated; /* the latest loader whose first training pass had no backward */
+    const void *known;     /* the latest loader whose held pass was judged to evaluate */
     uint64_t feed;         /* the latest pass of such a loader, which is the loop `eval` */
     bool has_skipped;      /* some batch of the loop `train` had no backward pass */
     uint64_t in_a_row;     /* the batches since then */
@@ -143,6 +144,7 @@ struct journal {
     bool may_validate; /* see validation.h */
     bool has_training_pass;
     uint32_t held_steps; /* that have ended with no backward pass */
+    uint64_t ended_at;   /* of a pass that is over but not yet judged, or 0 */
     uint32_t asks;
     uint32_t confirmed;
     size_t depth;

@@ -115,6 +115,9 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
 }
 
 bool found_begin(const lap_name *name, enum work work) {
+    if (work >= WORK_LEARNS) {
+        validation_settle(finder_enter_if_started(), SEQUEL_BACKWARD);
+    }
     struct thread *thread = finder_enter();
     if (thread && work >= WORK_LEARNS) {
         validation_note_learning(thread->finder, found_step(thread));
@@ -149,7 +152,7 @@ const lap_name *found_begin_forward(const struct forward_pass *pass) {
 bool found_begin_collection(const lap_name *name, bool is_in_step) {
     struct thread *thread = finder_enter_if_started();
     const struct journal *journal = thread ? &thread->finder->journal : NULL;
-    if (!journal || !journal->stack ||
+    if (!journal || !journal->stack || journal->ended_at ||
         !(journal->use == FOR_FEED ? journal->has_training_pass && !journal_is_full(journal)
                                    : is_in_step)) {
         return false;
@@ -211,7 +214,8 @@ void found_end(const lap_name *name, enum ending ending) {
 
 void items_add(struct items items) {
     struct thread *thread = thread_enter();
-    if (thread && thread->finder && thread->finder->journal.stack == thread->stack) {
+    if (thread && thread->finder && thread->finder->journal.stack == thread->stack &&
+        !thread->finder->journal.ended_at) {
         journal_add_items(thread, items);
     } else if (thread) {
         step_add_items(thread->stack->top->step, items);
@@ -301,6 +305,7 @@ void found_end_steps(enum occasion occasion) {
         return;
     }
     HOLD_FLOAT_TRAPS();
+    validation_settle(thread, occasion == AT_EXIT ? SEQUEL_LOADER_OR_EXIT : SEQUEL_OTHER);
     rounds_end(thread);
     evaluation_end(thread);
     if (occasion != AT_RECORDING_END || !journal_is_for(&thread->finder->journal, FOR_FEED)) {

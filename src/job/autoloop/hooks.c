@@ -9,6 +9,7 @@
 #include "job/autoloop/journal.h"
 #include "job/autoloop/last_step.h"
 #include "job/autoloop/rounds.h"
+#include "job/autoloop/validation.h"
 #include "job/probe/controls.h"
 #include "job/probe/thread.h"
 
@@ -41,6 +42,7 @@ static void after_end(struct thread *thread) {
 
 static void before_first_user_step(struct thread *thread) {
     finder_follow_task(thread);
+    validation_settle(thread, SEQUEL_OTHER);
     rounds_end(thread);
     evaluation_end(thread);
     journal_replay_sections(thread);
@@ -90,5 +92,8 @@ struct thread *finder_enter(void) {
         return NULL;
     }
     finder_follow_task(thread);
+    if (UNLIKELY(thread->finder->journal.stack)) {
+        validation_settle(thread, SEQUEL_OTHER);
+    }
     return thread;
 }

@@ -276,6 +276,7 @@ void journal_replay_as(struct thread *thread, const lap_name *name, bool asks_ar
                                .is_open_ended = !feed->is_framework};
     if (journal->has_training_pass && name == finder->eval) {
         finder->validation.feed = feed->id;
+        finder->validation.known = feed->loader;
     } else if (journal->held_steps > 0) {
         finder->validation.has_skipped = true;
         finder->validation.in_a_row = 0;
@@ -283,6 +284,10 @@ void journal_replay_as(struct thread *thread, const lap_name *name, bool asks_ar
     struct step *step =
         found_step_open(thread, name, is_grouped ? finder->group_start : feed->start, found, start);
     replay(thread, 0, is_grouped ? NULL : step, asks_are_steps);
+    step = found_step(thread);
+    if (journal->ended_at && step && step->found.feed == feed->id) {
+        found_step_end(thread, step, journal->ended_at);
+    }
 }
 
 void journal_replay_guessed(struct thread *thread) {

@@ -1,11 +1,15 @@
 #include "job/autoloop/validation.h"
 
+#include "job/autoloop/journal.h"
+#include "job/probe/frames.h"
+
 /* A job that sums the losses of its batches never has this many in a row with a backward pass. */
 enum { MIN_IN_A_ROW = 4 };
 /* Each batch's graph is kept until the backward pass, so few jobs sum the losses of this many. */
 enum { MAX_SUMMED = 20 };
 enum { ENTRIES_OF_A_STEP = 16 };
-/* No step ends meanwhile, so this is well short of what counts as a hang by default. */
+/* Held steps are not seen live, and a kill loses them. So there is less patience when in little
+ * doubt. */
 static const uint64_t MAX_HELD_NS = 2ULL * NS_PER_S;
 
 static bool expects_backward(const struct finder *finder) {
@@ -29,11 +33,43 @@ bool validation_is_possible(const struct thread *thread, const struct feed *feed
            !is_watched && !feeds_open_step && !finder->evaluation.awaits_backward;
 }
 
+static bool is_in_little_doubt(const struct finder *finder) {
+    const struct feed *feed = &finder->journal.feed;
+    return feed->is_in_evaluator || feed->loader == finder->validation.known;
+}
+
 bool validation_is_in_doubt(struct thread *thread) {
     const struct journal *journal = &thread->finder->journal;
     return journal->has_training_pass && journal->held_steps < MAX_SUMMED && journal->depth == 0 &&
            journal->count + JOURNAL_DEPTH + ENTRIES_OF_A_STEP < JOURNAL_ENTRIES &&
-           ticks_span_ns(&thread->rate, journal->entries[0].at, ticks_now()) < MAX_HELD_NS;
+           (!is_in_little_doubt(thread->finder) ||
+            ticks_span_ns(&thread->rate, journal->entries[0].at, ticks_now()) < MAX_HELD_NS);
+}
+
+bool validation_holds_pass(struct thread *thread) {
+    struct journal *journal = &thread->finder->journal;
+    if (journal->held_steps > 0 && journal->depth == 0 && !is_in_little_doubt(thread->finder)) {
+        journal->ended_at = ticks_now();
+        publish_step_and_path(thread, thread->stack);
+    }
+    return journal->ended_at != 0;
+}
+
+void validation_settle(struct thread *thread, enum sequel sequel) {
+    struct finder *finder = thread ? thread->finder : NULL;
+    if (!finder || !finder->journal.stack || !finder->journal.ended_at) {
+        return;
+    }
+    struct validation *validation = &finder->validation;
+    if (sequel == SEQUEL_BACKWARD) {
+        validation->evaluated = NULL;
+        validation->is_latest_work = false;
+    } else if (sequel == SEQUEL_LOADER_OR_EXIT && !validation->has_skipped) {
+        validation->evaluated = finder->journal.feed.loader;
+        validation->is_latest_work = true;
+        finder->evaluation.awaits_backward = false;
+    }
+    journal_replay_finished(thread);
 }
 
 bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step) {

@@ -2,9 +2,10 @@
  *
  * Its forward passes look just like those of training. So a loader's first steps stay in the
  * journal until a backward pass shows that they train. They evaluate if none comes for more steps
- * than a job is likely to sum the losses of. If the pass ends sooner, or cannot be held any longer,
- * they evaluate only if the job's other batches each had a backward pass, or if the function is
- * named as an evaluation.
+ * than a job is likely to sum the losses of. A pass that ends sooner is judged by what follows it:
+ * it trains if that is a backward pass, and evaluates if a loader begins or the job ends. Where
+ * something else follows, it evaluates only if the job's other batches each had a backward pass, or
+ * if the function is named as an evaluation.
  *
  * With --layers, --gpu or an option for chosen steps no step is held, so the first counts as
  * training. If an evaluation's losses are used in a backward pass after all, it was training, and
@@ -29,3 +30,12 @@ bool validation_note_ask(struct finder *finder, const struct feed *feed, const s
 
 /* Call before a backward pass or an update. `step` is the open found step, or NULL. */
 void validation_note_learning(struct finder *finder, const struct step *step);
+
+/* Call when the journal's feed has ended. Returns true if its steps are to wait for what follows.
+ */
+bool validation_holds_pass(struct thread *thread);
+
+enum sequel { SEQUEL_BACKWARD, SEQUEL_LOADER_OR_EXIT, SEQUEL_OTHER };
+
+/* Judges and replays the pass that waits, if there is one. `thread` may be NULL. */
+void validation_settle(struct thread *thread, enum sequel sequel);
