@@ -48,6 +48,7 @@ class Run:
         self.main_file = "/home/job.py"
         self.source = {}  # the lines of job.py, by number
         self.rank = rank
+        self.host = "host"
         self.end = varints(1, 1, 0) + _signed(NO_STEP) + _text("")
         self._world_size = world_size
         self._sampled = sampled
@@ -263,7 +264,7 @@ class Run:
         yield segments.STATUS, 0, varints(self._now, 0, self._event_count, 0, 0, 1)
 
     def chunks(self):
-        run = _text("host") + _text("") + _text("job.py")
+        run = _text(self.host) + _text("") + _text("job.py")
         run += varints(7, 0, 10**8, _SAMPLE_NS * self._sampled, 0, 0, 0, 0, 0)
         run += _items([_text(name) + varints(*rest) for name, *rest in self.series])
         chunks = [Chunk(segments.RUN, 2, 0, 0, 0, run)]

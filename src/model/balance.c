@@ -4,13 +4,18 @@
 #include "model/loop_table.h"
 #include "model/matched_calls.h"
 #include "model/ranks.h"
+#include "model/stall_reading.h"
 #include "model/step_builder.h"
 #include "model/table_reading.h"
+#include "model/timed_calls.h"
 
 /* A longer run is replayed at an even spread of its steps, and a larger one in some of its ranks.
  */
 enum { MAX_REPLAYED_STEPS = 8191, MAX_REPLAYED_EVENTS = 20000000, MIN_REPLAYED_RANKS = 16 };
 enum { MAX_REPLAYED_LOOPS = 4, MAX_MATCHED_CALLS = 1024 /* in a step */ };
+
+/* Calls are matched by the clock in runs of consecutive steps, since ranks may be steps apart. */
+enum { MAX_TIMED_EVENTS = 2000000, TIMED_STEPS_IN_A_ROW = 16 };
 
 /* A delay stays with the same ranks if their totals show this much of it. */
 static const double STEADY = 0.7;
@@ -97,6 +102,10 @@ struct replay {
     struct call_list calls;            /* of the step that is being read */
     struct matched_phases *all_phases; /* for each slot; NULL without sends or receives */
     struct phase_list phases;          /* of the step that is being read */
+    struct timed_calls timed;
+    uint64_t timed_stride; /* in runs of steps */
+    double origin_s;       /* of the stream that is being read */
+    bool has_other_hosts;
     double first_call_at;
     double last_call_ended_at;
     uint32_t last_column;
@@ -139,6 +148,11 @@ static void add_call(void *context, int64_t step, uint32_t column, uint64_t end,
         replay->calls_step = step;
         own->calls.count = own->is_unmatched = 0;
         replay->phases.phases.count = replay->phases.is_unmatched = 0;
+    }
+    if (((uint64_t)step - (uint64_t)replay->first) / TIMED_STEPS_IN_A_ROW % replay->timed_stride ==
+        0) {
+        double end_s = replay->origin_s + seconds_of((double)end);
+        timed_calls_add(&replay->timed, end_s - seconds, end_s);
     }
     if (replay->all_phases) {
         add_phase(replay, column, seconds_of((double)end) - seconds, seconds_of((double)end));
@@ -194,6 +208,16 @@ static void add_step(void *context, struct step_row *step) {
     replay->has_steps = true;
 }
 
+/* Returns the index of the first process on that host. */
+static uint32_t host_index(const struct profile *profile, const char *host) {
+    uint32_t index = 0;
+    while (index < profile->processes.count &&
+           strcmp(profile->processes.items[index].host, host) != 0) {
+        index++;
+    }
+    return index;
+}
+
 static void replay_process(struct replay *replay, struct recording *recording,
                            const struct selection *selection, struct table_source source) {
     source.path = path_of_loop(replay->profile, &source.process->snapshot,
@@ -203,6 +227,10 @@ static void replay_process(struct replay *replay, struct recording *recording,
         struct step_request request = {source.process, source.path, &replay->table->columns,
                                        columns,        add_step,    replay,
                                        add_call};
+        uint32_t host = host_index(replay->profile, source.process->record.info.host);
+        replay->has_other_hosts |= replay->ranks_replayed > 0 && host != replay->timed.host;
+        timed_calls_begin_rank(&replay->timed, host);
+        replay->origin_s = run_time(recording, source.stream, 0);
         replay->has_steps = false;
         build_steps(recording, source.stream, selection, &request, 1, NULL);
         replay->ranks_replayed += replay->has_steps;
@@ -221,6 +249,7 @@ static void replay_ranks(struct replay *replay, struct recording *recording,
     uint64_t every =
         MIN_OF(profile->source.events / MAX_REPLAYED_EVENTS, profile->ranks / MIN_REPLAYED_RANKS) |
         1;
+    replay->timed_stride = profile->source.events / every / MAX_TIMED_EVENTS + 1;
     EACH_PROCESS (stream, process, recording) {
         size_t index = rank_index(profile, process->record.info.rank);
         if (process->is_selected && process->record.info.role == ROLE_MAIN && index != SIZE_MAX &&
@@ -272,6 +301,17 @@ static double sum_uneven_phases(const struct replay *replay) {
     return seconds;
 }
 
+/* Returns the share of the steps whose calls could not be matched by their order. */
+static double unmatched_share(const struct replay *replay, double steps) {
+    double unmatched = 0;
+    for (size_t slot = 0; slot < replay->slots; slot++) {
+        unmatched += replay->ranks[slot] == replay->ranks_replayed &&
+                     (replay->all_phases ? !has_matched(&replay->all_phases[slot])
+                                         : replay->least_calls[slot].is_unmatched);
+    }
+    return unmatched / steps;
+}
+
 static uint32_t longest_call(const struct replay *replay, const struct column_sum *sums) {
     const struct columns *columns = &replay->table->columns;
     size_t longest = 0;
@@ -313,12 +353,17 @@ static void judge_steps(const struct replay *replay, uint32_t loop, struct balan
          * what may come of a pipeline of sends, in which each has to wait for the one before. */
         size_t sends = columns->sections + POINT_TO_POINT;
         double in_turn_s = waited_s - sums[sends].above_least_s - sums[sends].mean_s;
-        double phases_s = fmin(sum_uneven_phases(replay), called_s);
+        double unmatched = unmatched_share(replay, steps);
+        double timed_s =
+            unmatched > 0 ? unmatched * called_s * share_of_waiting(&replay->timed) : 0;
+        double phases_s = fmin(sum_uneven_phases(replay) + timed_s, called_s);
+        balance->may_miss_waits = unmatched > 0 && replay->has_other_hosts;
         if (phases_s > fmax(in_turn_s, IN_TURN * uneven_s)) {
             in_turn_s = phases_s;
             balance->waiting = phases_s > waited_s ? longest_call(replay, sums) : balance->waiting;
             waited_s = fmax(waited_s, phases_s);
         }
+        waited_s = fmax(waited_s, timed_s);
         balance->wait_s = calls_s * waited_s / called_s;
         balance->transfer_s = calls_s - balance->wait_s;
         balance->has_other_waits = most_waited_s < MOST_WAITS * waited_s;
@@ -412,6 +457,7 @@ static bool replay_loop(struct profile *profile, struct recording *recording,
         matched_phases_free(&replay.all_phases[slot]);
     }
     free(replay.all_phases);
+    free(replay.timed.calls.items);
     free(replay.phases.phases.items);
     free(replay.least_calls);
     free(replay.calls.calls.items);

@@ -4,8 +4,8 @@
  * is what moving the data takes. The rest is waiting. Ranks are matched by step number.
  *
  * The saving is found by replaying the steps with each section's work shared evenly among the
- * ranks. Where matched_calls.h cannot match a step's calls, the step's total for each kind of
- * call is used, and waits that come in turn count as moving data.
+ * ranks. A step's calls are matched by their order (matched_calls.h), or else by the clock
+ * (timed_calls.h).
  *
  * Ownership: results belong to the profile. Threading: one thread per recording.
  * Failure: a failed allocation sets the recording's `out_of_memory`.

@@ -63,11 +63,18 @@ void match_phases(struct matched_phases *all, struct phase_list *own, bool is_fi
     }
 }
 
-double uneven_seconds(const struct matched_phases *all, uint32_t ranks) {
+static const struct phase_list *first_matched(const struct matched_phases *all) {
     const struct phase_list *list = all->ways;
     while (list->is_unmatched && list < &all->ways[BY_EXCHANGE]) {
         list++;
     }
+    return list;
+}
+
+bool has_matched(const struct matched_phases *all) { return !first_matched(all)->is_unmatched; }
+
+double uneven_seconds(const struct matched_phases *all, uint32_t ranks) {
+    const struct phase_list *list = first_matched(all);
     double seconds = 0;
     ARRAY_EACH (phase, list->phases) {
         seconds += phase->most - (double)phase->sum / ranks;

@@ -48,6 +48,8 @@ struct matched_phases {
  * number of phases in it. */
 void match_phases(struct matched_phases *all, struct phase_list *own, bool is_first);
 
+bool has_matched(const struct matched_phases *all);
+
 /* Returns how far the slowest rank is above the mean, summed over the phases of the first list that
  * is matched; or 0. */
 double uneven_seconds(const struct matched_phases *all, uint32_t ranks);

@@ -63,6 +63,7 @@ struct balance {
     double saving_s;   /* if every step's work were shared evenly */
     uint32_t late;     /* the section that is least even; the loop's parent for between steps */
     uint32_t waiting;
+    bool may_miss_waits;  /* for ranks on other hosts, which `transfer_s` then includes */
     bool has_other_waits; /* much of the waiting is in other calls than that one */
     bool is_in_turn;      /* the late rank changes within a step */
     double excess_s;      /* in `late`, the slowest rank's time above the mean, in one step */

@@ -25,9 +25,11 @@ void add_rank_efficiency(struct buffer *out, const struct profile *profile, uint
     add_share(out, balance->most_useful_s / balance->runtime_s);
     buffer_add_text(out, ".");
     if (balance->is_replayed) {
-        buffer_add_text(out, " A rank spends ");
+        buffer_add_text(out,
+                        balance->may_miss_waits ? " A rank spends at least " : " A rank spends ");
         add_duration(out, balance->wait_s);
         buffer_add_text(out, " waiting for later ones, and ");
+        buffer_add_text(out, balance->may_miss_waits ? "at most " : "");
         add_duration(out, balance->transfer_s);
         buffer_add_text(out, " moving data.");
     }

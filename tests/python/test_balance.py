@@ -131,6 +131,42 @@ def test_ranks_at_the_edges_have_fewer_neighbours(tmp_path, late_ms, kinds):
     assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx(waits, abs=0.005)
 
 
+def in_pieces(directory, transfer_ms, work_ms, hosts="aa"):
+    """Rank 0 works in one piece while rank 1 waits, and then rank 1 works in three."""
+    one, three = (Run(rank, 0, rank) for rank in range(2))
+    for _ in one.steps(STEPS):
+        one.spend(3 * work_ms, "push")
+        one.timed("[MPI_Send]", transfer_ms)
+        one.timed("[MPI_Waitall]", 3 * (work_ms + transfer_ms))
+    for _ in three.steps(STEPS):
+        three.timed("[MPI_Recv]", 3 * work_ms + transfer_ms)
+        for _ in range(3):
+            three.spend(work_ms, "push")
+            three.timed("[MPI_Send]", transfer_ms)
+    one.host, three.host = hosts
+    one.save(directory)
+    return report(three.save(directory))
+
+
+@pytest.mark.parametrize(
+    ("transfer_ms", "work_ms", "kinds"), [(0.25, 4, ["imbalance"]), (4, 0.25, ["communication"])]
+)
+def test_work_that_comes_in_different_numbers_of_pieces(tmp_path, transfer_ms, work_ms, kinds):
+    document = in_pieces(tmp_path, transfer_ms, work_ms)
+    assert [finding["kind"] for finding in document["findings"]] == kinds
+    efficiency = loops(document)["train"]["efficiency"]
+    seconds = (STEPS * 3 * work_ms / 1000, STEPS * 4 * transfer_ms / 1000)
+    assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx(seconds, rel=0.01)
+
+
+@pytest.mark.parametrize("hosts", ["aa", "ab"])
+def test_waits_for_another_host_that_cannot_be_matched_are_not_called_transfers(tmp_path, hosts):
+    wait_s = loops(in_pieces(tmp_path, 0.25, 4, hosts))["train"]["efficiency"]["wait_s"]
+    assert (wait_s < 1) == (hosts == "ab")
+    text = " ".join(run(LAPTIME, "report", tmp_path).stdout.split())
+    assert ("waiting for later ones, and at most" in text) == (hosts == "ab")
+
+
 def test_receives_that_are_posted_early_match_sends_that_block(tmp_path):
     receiver, sender = (Run(rank, 0, rank) for rank in range(2))
     for _ in receiver.steps(STEPS):
