@@ -95,10 +95,8 @@ static bool is_excused_wait(const struct finding *finding) {
 }
 
 static bool is_hidden_by_gpu(const struct finding *finding) {
-    const struct rule *rule = finding->rule;
-    return (rule == &hotspot_rule || rule == &input_bound_rule || rule == &gc_rule ||
-            rule == &page_faults_rule || rule == &contention_rule) &&
-           finding->analysis->table && gpu_sets_the_pace(finding->analysis->table);
+    return finding->rule->costs_only_the_host && finding->analysis->table &&
+           gpu_sets_the_pace(finding->analysis->table);
 }
 
 void add_finding(struct finding *finding, const char *advice) {

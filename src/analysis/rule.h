@@ -31,6 +31,7 @@ struct rule {
      * asked for findings on the same loop, and for the rule's own on other loops. */
     bool (*explains)(const struct profile *profile, const struct finding *own,
                      const struct finding *other);
+    bool costs_only_the_host; /* so its fix saves nothing while a GPU sets the pace */
     bool needs_no_loop; /* it also runs, with no `loop` and no `table`, on a run that has none */
 };
 

@@ -284,4 +284,5 @@ static bool explains(const struct profile *profile, const struct finding *own,
                       (other->cause == CAUSE_WAITED || other->cause == CAUSE_NO_CORE));
 }
 
-const struct rule contention_rule = {"contention", LAYER_STEADY, find, .explains = explains};
+const struct rule contention_rule = {"contention", LAYER_STEADY, find, .explains = explains,
+                                     .costs_only_the_host = true};

@@ -66,4 +66,5 @@ static void find(const struct analysis *analysis) {
     add_finding(&finding, advice_for_cause(&finding));
 }
 
-const struct rule gc_rule = {"gc", LAYER_STEADY, find, .explains = explains};
+const struct rule gc_rule = {"gc", LAYER_STEADY, find, .explains = explains,
+                             .costs_only_the_host = true};

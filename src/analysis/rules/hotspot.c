@@ -226,4 +226,5 @@ static void find(const struct analysis *analysis) {
     sample_sums_free(&steady);
 }
 
-const struct rule hotspot_rule = {"hotspot", LAYER_STEADY, .find = find};
+const struct rule hotspot_rule = {"hotspot", LAYER_STEADY, .find = find,
+                                  .costs_only_the_host = true};

@@ -134,4 +134,5 @@ static void find(const struct analysis *analysis) {
     }
 }
 
-const struct rule input_bound_rule = {"input_bound", LAYER_STEADY, find, .explains = explains};
+const struct rule input_bound_rule = {"input_bound", LAYER_STEADY, find, .explains = explains,
+                                      .costs_only_the_host = true};

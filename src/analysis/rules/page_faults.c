@@ -68,4 +68,5 @@ static void find(const struct analysis *analysis) {
     add_finding(&finding, NULL);
 }
 
-const struct rule page_faults_rule = {"page_faults", LAYER_STEADY, .find = find};
+const struct rule page_faults_rule = {"page_faults", LAYER_STEADY, .find = find,
+                                      .costs_only_the_host = true};
