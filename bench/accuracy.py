@@ -42,8 +42,8 @@ IN_STEP = """
 """
 
 SHORT_THREADS = """
-    def brief(): spin(0.002)
-    for _ in range(1500):
+    def brief(): spin({seconds})
+    for _ in range(round(3 / {seconds})):
         (thread := threading.Thread(target=timed, args=[brief])).start()
         thread.join()
 """
@@ -139,8 +139,10 @@ def python_stacks(results: Results, directory: Path) -> None:
     results.at_most("error of a 60/30/10 split, at 200 Hz", error, 3, "pts")
     error = largest_error(*sample(python_job(directory, IN_STEP)))
     results.at_most("error of a loop in step with the rate", error, 5, "pts")
-    kept = percent_kept(*sample(python_job(directory, SHORT_THREADS), "--rate", 300))
-    results.at_least("time kept of threads that live 2 ms, at 300 Hz", kept, 75, "%")
+    for ms in (2, 0.3, 0.05):
+        job = python_job(directory, SHORT_THREADS.format(seconds=ms / 1000))
+        kept = percent_kept(*sample(job, "--rate", 300))
+        results.at_least(f"time kept of threads that live {ms} ms, at 300 Hz", kept, 75, "%")
     kept = percent_kept(*sample(python_job(directory, IDLE_THREADS)))
     results.at_most("error in the time of 200 idle threads", abs(kept - 100), 20, "%")
     row = sample(python_job(directory, RIVALS))[1]["until"]

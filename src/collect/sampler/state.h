@@ -39,6 +39,7 @@ struct thread {
     pid_t id;
     pid_t inner_id; /* in the process's own pid namespace */
     bool is_listed;
+    bool is_new;                 /* Python has it, and it has not been listed or read yet */
     int status_file;             /* -1 until it is needed */
     bool has_call_status;        /* status_file is /proc's "syscall", not its "stat" */
     struct python_thread python; /* its address is 0 if the thread has no Python state */

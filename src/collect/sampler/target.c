@@ -228,12 +228,36 @@ static void sample_thread(struct target *target, struct thread *thread, uint64_t
     }
 }
 
+/* It may be about to end, so its stack is read first and its status second. */
+static void sample_new_thread(struct target *target, struct thread *thread, uint64_t ns) {
+    struct sampler *sampler = target->sampler;
+    struct thread_sample sample = {.thread_id = thread->id, .time = ticks_reference_ns(), .ns = ns};
+    struct thread_status status;
+    if (read_thread(target, thread, &sample) && sampler->python_frames.count > 0) {
+        sample.state = sample.holds_gil || !thread_read_status(target, thread, &status)
+                           ? STATE_RUNNING
+                           : status.state;
+        sample.stack = store_stack(sampler, thread, &sampler->python_frames, 0);
+    }
+    if (sample.stack) {
+        target->sink.take(target->sink.context, &sample);
+    }
+}
+
 static void sample_threads(struct target *target, uint64_t ns, bool keeps_main) {
     const struct sampler *sampler = target->sampler;
     uint64_t idle = 0;
     uint64_t first_due = UINT64_MAX;
     ARRAY_EACH (thread, target->threads) {
-        sample_thread(target, thread, ns, !keeps_main || thread->id != target->pid);
+        if (thread->is_new) {
+            sample_new_thread(target, thread, ns);
+        }
+    }
+    ARRAY_EACH (thread, target->threads) {
+        if (!thread->is_new) {
+            sample_thread(target, thread, ns, !keeps_main || thread->id != target->pid);
+        }
+        thread->is_new = false;
         idle += thread->backoff.ns > 0;
         if (target->is_native || thread->python.address) {
             first_due = MIN_OF(first_due, thread->backoff.due);

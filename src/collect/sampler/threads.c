@@ -110,9 +110,26 @@ static bool has_frames(struct target *target, uint64_t python_thread) {
     return stack->count > 0;
 }
 
+/* Listing the threads takes so long that a short-lived one may be gone by then. */
+static struct thread *add_unlisted(struct target *target, const struct python_thread *python) {
+    pid_t id = (pid_t)read_word(view_reader(&target->view), python->handle + USUAL_ID_OFFSET);
+    if (id <= 0 || (python->id && python->id != (uint32_t)id) || target->has_own_ids ||
+        target->is_native || target->sampler->options.blocking) {
+        return NULL;
+    }
+    note_thread(target, id);
+    struct thread *thread = find_thread(target, id, false);
+    if (thread) {
+        thread->is_listed = false;
+        thread->is_new = true;
+    }
+    return thread;
+}
+
 static void note_python_thread(void *context, const struct python_thread *python) {
     struct target *target = context;
     struct thread *thread = match(target, python);
+    thread = thread ? thread : add_unlisted(target, python);
     if (!thread && target->listed_at != target->sampler->now) {
         list_threads(target);
         thread = match(target, python);
