@@ -158,9 +158,14 @@ static double bytes_of(const struct memory_site *site, bool is_at_peak) {
     return (double)(is_at_peak ? site->bytes_at_peak : site->gained_bytes);
 }
 
+static bool is_same_line(const struct stacks *stacks, uint32_t a, uint32_t b) {
+    return symbol_of(stacks, a) == symbol_of(stacks, b) &&
+           stacks_frame(stacks, a)->line == stacks_frame(stacks, b)->line;
+}
+
 static struct allocator largest_allocator(const struct folding *folding,
                                           const struct memory_record *record, bool is_at_peak,
-                                          uint32_t except) {
+                                          bool by_line, uint32_t except) {
     const struct stacks *stacks = &folding->profile->sampled.stacks;
     struct allocator top = {0};
     double top_line_bytes = 0;
@@ -169,18 +174,16 @@ static struct allocator largest_allocator(const struct folding *folding,
         const struct memory_site *site = &record->sites.items[i];
         uint32_t frame =
             i < CANDIDATES && bytes_of(site, is_at_peak) > 0 ? function_frame(folding, site) : 0;
-        frame =
-            frame && except && symbol_of(stacks, frame) == symbol_of(stacks, except) ? 0 : frame;
+        frame = frame && except && is_same_line(stacks, frame, except) ? 0 : frame;
         double bytes = 0;
         double line_bytes = 0;
         all_bytes += bytes_of(site, is_at_peak);
         for (size_t j = 0; frame && j < record->sites.count; j++) {
             uint32_t other = function_frame(folding, &record->sites.items[j]);
             if (other && symbol_of(stacks, other) == symbol_of(stacks, frame)) {
-                bool is_same_line =
-                    stacks_frame(stacks, other)->line == stacks_frame(stacks, frame)->line;
-                bytes += bytes_of(&record->sites.items[j], is_at_peak);
-                line_bytes += is_same_line * bytes_of(&record->sites.items[j], is_at_peak);
+                double own = bytes_of(&record->sites.items[j], is_at_peak);
+                bytes += !by_line || is_same_line(stacks, other, frame) ? own : 0;
+                line_bytes += is_same_line(stacks, other, frame) ? own : 0;
             }
         }
         if (bytes > top.bytes || (bytes == top.bytes && line_bytes > top_line_bytes)) {
@@ -194,12 +197,12 @@ static struct allocator largest_allocator(const struct folding *folding,
 
 struct allocator top_allocator(const struct folding *folding, const struct memory_record *record,
                                bool is_at_peak) {
-    return largest_allocator(folding, record, is_at_peak, 0);
+    return largest_allocator(folding, record, is_at_peak, false, 0);
 }
 
-struct allocator next_allocator(const struct folding *folding, const struct memory_record *record,
-                                const struct allocator *top) {
-    return largest_allocator(folding, record, false, top->frame);
+struct allocator top_allocating_line(const struct folding *folding,
+                                     const struct memory_record *record, uint32_t except) {
+    return largest_allocator(folding, record, false, true, except);
 }
 
 double share_of_growth(const struct memory_record *record, const struct memory_trend *trend,
@@ -219,8 +222,9 @@ static const char *fix_for(const struct stacks *stacks, uint32_t stack, bool is_
         return "do not keep the loader's batches; clone the part that you need";
     }
     if (find_in_stack(stacks, stack, "torch/utils/data/_utils/worker.py:_worker_loop")) {
-        return "bound the cache that keeps this result, as with functools.lru_cache(maxsize=...), "
-               "or lower the bound that it has, since each worker fills its own";
+        return "each worker keeps these results. Bound the cache or the list that holds them, as "
+               "with "
+               "functools.lru_cache(maxsize=...), or lower the bound that it has";
     }
     if (find_in_stack(stacks, stack, "matplotlib/*:*")) {
         return "pyplot keeps every figure, and a figure all that is drawn on it: call plt.close() "

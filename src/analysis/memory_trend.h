@@ -36,9 +36,9 @@ struct allocator {
 struct allocator top_allocator(const struct folding *folding, const struct memory_record *record,
                                bool is_at_peak);
 
-/* Of what stayed, the largest function after that one. */
-struct allocator next_allocator(const struct folding *folding, const struct memory_record *record,
-                                const struct allocator *top);
+/* Of what stayed, the largest line other than that of the frame `except`, which may be 0. */
+struct allocator top_allocating_line(const struct folding *folding,
+                                     const struct memory_record *record, uint32_t except);
 
 /* The part of the trend's growth that those bytes, gained while it was sampled, account for. It is
  * 0 if the samples are from another time. */

@@ -192,11 +192,15 @@ def stops_at_mb(directory):
     return int(re.search(r"has a maxsize, and so stops at about (\d+) MB", text)[1])
 
 
-@pytest.mark.parametrize(
-    "item",
-    ["np.ones(50_000), index", "Image.new('RGB', (500, 200), 'red')"],
-    ids=["array", "image"],
-)
+ITEMS = {
+    "array": "np.ones(50_000), index",
+    "image": "Image.new('RGB', (500, 200), 'red')",
+    "view": "np.ones(50_000)[:9]",
+    "of varied sizes": "np.ones(410_000 if index % 10 == 9 else 10_000)",
+}
+
+
+@pytest.mark.parametrize("item", ITEMS.values(), ids=ITEMS)
 def test_a_cache_that_is_still_filling_is_no_leak(tmp_path, item):
     record_script(tmp_path, START + CACHE.format(maxsize=2000, item=item) + LOOP)
     assert 800 < stops_at_mb(tmp_path) < 900
@@ -206,6 +210,41 @@ def test_a_spawned_workers_cache_that_is_still_filling_is_no_leak(tmp_path):
     source = CACHE.format(maxsize=2000, item="np.ones(50_000)")
     record_script(tmp_path, START + source + IN_A_WORKER.format(method="spawn", more=""))
     assert 750 < stops_at_mb(tmp_path) < 950
+
+
+BESIDE_A_CACHE = {
+    "in the cached method's object": """
+class Data:
+    def __init__(self): self.seen = []
+    @functools.lru_cache(maxsize=2000)
+    def get(self, index): return np.ones(50_000)
+data = Data()
+def work(step):
+    data.get(step)
+    data.seen.append(np.ones(25_000))  # leaks
+""",
+    "in the function that fills a deque": """
+import collections
+replay = collections.deque(maxlen=2000)
+def work(step):
+    replay.append(np.ones(50_000))
+    kept.append(np.ones(25_000))  # leaks
+""",
+    "of what the cache holds too": """
+@functools.lru_cache(maxsize=2000)
+def get(index): return np.ones(50_000)  # leaks
+def work(step): kept.append(get(step))
+""",
+}
+
+
+@pytest.mark.parametrize("leak", BESIDE_A_CACHE.values(), ids=BESIDE_A_CACHE)
+def test_a_leak_beside_a_buffer_has_its_own_line(tmp_path, leak):
+    record_script(tmp_path, START + "import functools" + leak + LOOP)
+    (finding,) = findings_of("memory_growth", tmp_path)
+    assert finding["diagnosis"] == "leak"
+    assert (tmp_path / "job.py").read_text().splitlines()[finding["line"] - 1].endswith("# leaks")
+    assert ("will stop" in finding["text"]) == ("25_000" in leak)
 
 
 def test_a_workers_full_cache_excuses_no_leak(tmp_path):

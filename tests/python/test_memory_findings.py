@@ -145,6 +145,17 @@ def test_what_fills_a_bounded_deque_is_not_blamed(tmp_path, in_deque, filled_at_
     assert [each["function"] for each in findings] == [function] * bool(function)
 
 
+def test_a_leak_as_large_as_the_buffer_beside_it_has_both_lines(tmp_path):
+    job = Run()
+    for second in range(11):
+        job.facts(python__buffers=f"{1e6 + 5e7 * second:.0f} 2000000000 {second * 10**9} deque")
+    for _ in job.steps(1000):
+        job.timed("forward", 10, "/site-packages/torch/nn/modules/linear.py:forward")
+    job.memory(leaking, gains={"act@5": 251, "act@6": 249})
+    (finding,) = report(job.save(tmp_path))["findings"]
+    assert "(job.py:5). If that is what fills it, the leak is in act (job.py:6)" in finding["text"]
+
+
 def test_one_ranks_buffer_excuses_no_leak_in_another(tmp_path):
     for rank in range(2):
         job = Run(rank, 0, rank)

@@ -223,6 +223,20 @@ static double sampled_share(const struct step_table *table, const struct growth 
     return share_of_growth(record, &growth->trend, gained_bytes) / fmin(fmax(pace, least_pace), 1);
 }
 
+/* Returns the line that leaks beside the buffers: one that has their share is what fills them. If
+ * two lines allocate about as much, either may be the leak, and the second is the `rival`. */
+static struct allocator line_beside(const struct analysis *analysis,
+                                    const struct memory_record *record, double buffers_share,
+                                    struct allocator *rival) {
+    struct allocator top = top_allocating_line(analysis->folding, record, 0);
+    struct allocator next = top_allocating_line(analysis->folding, record, top.frame);
+    if (!next.frame || fabs(top.bytes / top.all_bytes - buffers_share) >= MIN_SHARE / 2) {
+        return top;
+    }
+    *rival = next.bytes < ALL_IN_BUFFERS * top.bytes ? *rival : next;
+    return rival->frame ? top : next;
+}
+
 static void report_growth(const struct analysis *analysis, const struct growth *growth) {
     const struct memory_record *record = &growth->memory->record;
     const struct memory_trend *trend = &growth->trend;
@@ -242,12 +256,9 @@ static void report_growth(const struct analysis *analysis, const struct growth *
         add_share(&finding.text, buffers.share);
         buffer_printf(&finding.text, " of that fills %s, and will stop", buffers.largest);
     }
-    /* An allocator with the buffers' own share is the one that fills them. */
-    if (is_partly_bounded && top.frame &&
-        fabs(top.bytes / top.all_bytes - buffers.share) < MIN_SHARE / 2) {
-        struct allocator next = next_allocator(analysis->folding, record, &top);
-        top = next.frame && next.bytes < ALL_IN_BUFFERS * top.bytes ? next : top;
-    }
+    struct allocator rival = {0};
+    top =
+        is_partly_bounded && top.frame ? line_beside(analysis, record, buffers.share, &rival) : top;
     bool is_bounded = false;
     if (buffers.share >= ALL_IN_BUFFERS) {
         is_bounded = say_filling(&finding, growth, buffers.largest, "at about",
@@ -260,6 +271,11 @@ static void report_growth(const struct analysis *analysis, const struct growth *
         add_share(&finding.text, top.bytes / top.all_bytes);
         say(&finding, " is allocated");
         blame_allocator(&finding, &top);
+        if (rival.frame) {
+            const struct stack_frame *frame = stacks_frame(stacks_of(analysis), rival.frame);
+            say(&finding, ". If that is what fills it, the leak is in ");
+            add_symbol_place(&finding.text, stacks_of(analysis), frame->symbol, frame->line);
+        }
     } else if (free_share >= MIN_SHARE) {
         finding.diagnosis = "fragmented_heap";
         say(&finding, ". That is no leak: the heap is fragmented, as small blocks that stay keep "

@@ -11,7 +11,8 @@ enum {
     MIN_CAPACITY = 32,
     MAX_FOLLOWED = 1024, /* torch and SymPy make hundreds of caches */
     SLOTS_TRIED = 8,
-    SAMPLED_ITEMS = 8,
+    FIRST_ITEMS = 8, /* which show whether the buffer is worth sizing */
+    SAMPLED_ITEMS = 512,
     /* A deque's newest items are often still in variables, which would seem to share them. */
     NEWEST_ITEMS = 16,
     CACHE_ENTRY_BYTES = 120,
@@ -19,6 +20,7 @@ enum {
 };
 
 static const double MIN_NOTED_BYTES = 1e6;
+static const double MIN_SIZED_BYTES = 1e5;
 static const double NOTED_GROWTH = 1.25;
 static const double MIN_SHARE = 0.1; /* of the largest, since a small one may never fill */
 
@@ -26,7 +28,8 @@ struct followed {
     PyObject *reference; /* weak */
     PyObject *entries;   /* a cache's dict, borrowed for as long as the cache lives */
     double capacity;
-    Py_ssize_t length; /* when its items were last sized */
+    Py_ssize_t length;
+    Py_ssize_t sized_length; /* when its items were last sized */
     double item_bytes;
 };
 
@@ -98,57 +101,77 @@ static PyObject *new_cache(PyTypeObject *type, PyObject *args, PyObject *keyword
     return cache;
 }
 
-struct oldest_entries {
-    PyObject *parts[2 * SAMPLED_ITEMS]; /* keys and results */
-    size_t count;
-    size_t wanted;
+/* Some neighbouring items of a buffer. */
+struct item_sample {
+    struct item_sizer *sizer;
+    Py_ssize_t length; /* of the buffer */
+    Py_ssize_t items;
+    double bytes;
+    bool has_key; /* of an entry whose result comes next */
 };
 
+static bool is_enough(const struct item_sample *sample) {
+    return sample->items == MIN_OF(sample->length, SAMPLED_ITEMS) ||
+           item_sizer_is_full(sample->sizer) ||
+           (sample->items == FIRST_ITEMS &&
+            sample->bytes / FIRST_ITEMS * (double)sample->length < MIN_SIZED_BYTES);
+}
+
+/* The collector is shown each entry's key and result, beginning with the oldest, and the type of
+ * its link. The cache's dict also refers to the key. */
 static int add_entry_part(PyObject *object, void *context) {
-    struct oldest_entries *oldest = context;
-    if (!PyType_Check(object)) {
-        oldest->parts[oldest->count++] = Py_NewRef(object);
+    struct item_sample *sample = context;
+    if (PyType_Check(object)) {
+        return false;
     }
-    return oldest->count == oldest->wanted;
+    sample->has_key = !sample->has_key;
+    sample->bytes += item_sizer_add(sample->sizer, object, sample->has_key ? 2 : 1);
+    sample->bytes += sample->has_key ? CACHE_ENTRY_BYTES : 0;
+    sample->items += !sample->has_key;
+    return !sample->has_key && is_enough(sample);
 }
 
-/* The collector is shown each entry's key and result first, beginning with the oldest. */
-static double bytes_of_entry(PyObject *cache, Py_ssize_t length) {
-    size_t sampled = (size_t)MIN_OF(length, SAMPLED_ITEMS);
-    struct oldest_entries oldest = {.wanted = 2 * sampled};
-    Py_TYPE(cache)->tp_traverse(cache, add_entry_part, &oldest);
-    double bytes = 0;
-    for (size_t i = 0; i < oldest.count; i++) {
-        bytes += bytes_kept_by(oldest.parts[i]);
-    }
-    return CACHE_ENTRY_BYTES + bytes / (double)sampled;
+static void sample_deque(struct item_sample *sample, PyObject *deque) {
+    Py_ssize_t last = MAX_OF(sample->length - NEWEST_ITEMS, sample->length / 2);
+    do {
+        PyObject *item = PySequence_GetItem(deque, last - sample->items++);
+        Py_XDECREF(item);
+        sample->bytes += item_sizer_add(sample->sizer, item, 1);
+    } while (sample->items <= last && !is_enough(sample));
 }
 
-static double bytes_of_item(PyObject *deque, Py_ssize_t length) {
-    Py_ssize_t last = MAX_OF(length - NEWEST_ITEMS, length / 2);
-    Py_ssize_t sampled = MIN_OF(last + 1, SAMPLED_ITEMS);
-    double bytes = 0;
-    for (Py_ssize_t i = 0; i < sampled; i++) {
-        bytes += bytes_kept_by(PySequence_GetItem(deque, last - i));
+static double bytes_of_an_item(const struct followed *slot, PyObject *buffer) {
+    struct item_sample sample = {item_sizer_create(), .length = slot->length};
+    int was_collecting = PyGC_Disable();
+    if (sample.sizer && slot->entries) {
+        Py_TYPE(buffer)->tp_traverse(buffer, add_entry_part, &sample);
+    } else if (sample.sizer) {
+        sample_deque(&sample, buffer);
     }
-    return bytes / (double)sampled;
+    if (was_collecting) {
+        PyGC_Enable();
+    }
+    free(sample.sizer);
+    return sample.items > 0 ? sample.bytes / (double)sample.items : 0;
 }
 
 static double bytes_held(const struct followed *slot) {
     return slot->reference ? slot->item_bytes * (double)slot->length : 0;
 }
 
-/* Returns the largest. */
-static const struct followed *size_all(void) {
+/* Returns the largest. Sizing takes time, so it is repeated only after some growth. */
+static const struct followed *size_all(bool regardless) {
     const struct followed *largest = buffers.slots;
     for (size_t i = 0; i < MIN_OF(buffers.next_slot, MAX_FOLLOWED); i++) {
         struct followed *slot = &buffers.slots[i];
         PyObject *buffer = buffer_in(slot);
-        Py_ssize_t length = buffer ? PyObject_Length(slot->entries ? slot->entries : buffer) : 0;
-        if (length > 0 && length != slot->length) {
-            slot->item_bytes = (slot->entries ? bytes_of_entry : bytes_of_item)(buffer, length);
+        slot->length = buffer ? PyObject_Length(slot->entries ? slot->entries : buffer) : 0;
+        bool is_due =
+            (double)slot->length > (regardless ? 1 : NOTED_GROWTH) * (double)slot->sized_length;
+        if (is_due && slot->length >= FIRST_ITEMS) {
+            slot->item_bytes = bytes_of_an_item(slot, buffer);
+            slot->sized_length = slot->length;
         }
-        slot->length = length;
         largest = bytes_held(slot) > bytes_held(largest) ? slot : largest;
         Py_XDECREF(buffer);
     }
@@ -157,7 +180,7 @@ static const struct followed *size_all(void) {
 }
 
 void note_buffers(bool regardless) {
-    const struct followed *largest = size_all();
+    const struct followed *largest = size_all(regardless);
     double held_bytes = 0;
     double full_bytes = 0;
     for (size_t i = 0; i < MIN_OF(buffers.next_slot, MAX_FOLLOWED); i++) {
