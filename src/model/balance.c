@@ -361,9 +361,8 @@ static void judge_steps(const struct replay *replay, uint32_t loop, struct balan
         if (phases_s > fmax(in_turn_s, IN_TURN * uneven_s)) {
             in_turn_s = phases_s;
             balance->waiting = phases_s > waited_s ? longest_call(replay, sums) : balance->waiting;
-            waited_s = fmax(waited_s, phases_s);
         }
-        waited_s = fmax(waited_s, timed_s);
+        waited_s = fmax(waited_s, phases_s);
         balance->wait_s = calls_s * waited_s / called_s;
         balance->transfer_s = calls_s - balance->wait_s;
         balance->has_other_waits = most_waited_s < MOST_WAITS * waited_s;

@@ -167,6 +167,22 @@ def test_waits_for_another_host_that_cannot_be_matched_are_not_called_transfers(
     assert ("waiting for later ones, and at most" in text) == (hosts == "ab")
 
 
+def test_a_worker_that_waits_for_its_master_moves_no_data(tmp_path):
+    master, worker = (Run(rank, 0, rank) for rank in range(2))
+    for _ in master.steps(STEPS):
+        for call, ms in [("[MPI_Send]", 0.001)] * 4 + [("[MPI_Recv]", 2.001)] * 4:
+            master.timed(call, ms)
+        master.spend(1, "merge")
+    for _ in worker.steps(STEPS):
+        for task in range(4):
+            worker.timed("[MPI_Recv]", 0.001 + (task == 0))
+            worker.spend(2, "push")
+            worker.timed("[MPI_Send]", 0.001)
+    master.save(tmp_path)
+    efficiency = loops(report(worker.save(tmp_path)))["train"]["efficiency"]
+    assert (efficiency["wait_s"], efficiency["transfer_s"]) == pytest.approx((0.9, 0), abs=0.005)
+
+
 def test_receives_that_are_posted_early_match_sends_that_block(tmp_path):
     receiver, sender = (Run(rank, 0, rank) for rank in range(2))
     for _ in receiver.steps(STEPS):
