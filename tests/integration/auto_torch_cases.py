@@ -239,6 +239,51 @@ def case_a_sum_of_losses_with_one_more_term_is_training():
     assert "eval" not in at_exit()
 
 
+def case_careless_validation_in_a_job_that_sums_some_losses():
+    (model, optimizer), batches, losses = parts(), loader(10), []
+    for _ in range(3):
+        for batch in batches:
+            losses.append(model(**batch)["loss"])
+            if len(losses) == 5:
+                sum(losses).backward()
+                optimizer.step()
+                losses = []
+        run_with_gradients(model, loader(4))
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 30, "eval": 12}
+
+
+def case_careless_validation_in_a_job_that_sums_a_long_pass():
+    (model, optimizer), batches, others = parts(), loader(100), loader(30)
+    for _ in range(3):
+        sum([model(**batch)["loss"] for batch in batches]).backward()
+        optimizer.step()
+        run_with_gradients(model, others)
+    at_exit()
+    assert {name: row["steps"] for name, row in loops().items()} == {"train": 300, "eval": 90}
+
+
+def case_a_pass_that_runs_no_model_is_no_training():
+    batches = loader(9)
+    for _ in batches:
+        tick(5)
+    model, optimizer = parts()
+    for batch in batches:
+        learn(model, optimizer, batch)
+    assert at_exit() == training(9) | {"loader": (9, 54), "loader/data": (9, 9)}
+
+
+def case_training_that_resumes_in_the_middle_of_a_pass():
+    model, optimizer = parts()
+    for epoch in range(2):
+        for index, batch in enumerate(loader(20)):
+            tick(1)
+            if epoch > 0 or index >= 10:
+                learn(model, optimizer, batch)
+    found = at_exit()
+    assert (found["train"][0], found["train/backward"][0]) == (30, 30)
+
+
 def case_careless_inference_with_no_optimizer():
     run_with_gradients(Model(), loader(4))
     assert at_exit() == evaluation(4)

@@ -95,6 +95,7 @@ struct validation {
     const void *evaluated; /* the latest loader whose first training pass had no backward */
     const void *known;     /* the latest loader whose held pass was judged to evaluate */
     uint64_t feed;         /* the latest pass of such a loader, which is the loop `eval` */
+    bool sums_passes;      /* a backward pass has come just after a loader's last batch */
     bool has_skipped;      /* some batch of the loop `train` had no backward pass */
     uint64_t in_a_row;     /* the batches since then */
     bool is_latest_work;   /* nothing has been learnt since that pass began */
@@ -114,7 +115,8 @@ struct held_collections {
     } spans[HELD_COLLECTIONS];
 };
 
-enum { JOURNAL_ENTRIES = 192, JOURNAL_DEPTH = 8 };
+/* The room beyond JOURNAL_ENTRIES is for a loader's held steps. */
+enum { JOURNAL_ENTRIES = 192, JOURNAL_ROOM = 2048, JOURNAL_DEPTH = 8 };
 
 /* More requests than this before any model runs are taken for steps, not for prefetching. */
 enum { MAX_READ_AHEAD = 4 };
@@ -150,7 +152,7 @@ struct journal {
     size_t depth;
     const lap_name *open[JOURNAL_DEPTH];
     size_t count;
-    struct journal_entry entries[JOURNAL_ENTRIES];
+    struct journal_entry entries[JOURNAL_ROOM];
 };
 
 struct rounds {
@@ -193,6 +195,7 @@ struct launches {
 struct finder {
     const lap_name *train;
     const lap_name *eval;
+    const lap_name *loader;
     const lap_name *sim;
     const lap_name *rollout;
     const lap_name *update;
@@ -209,6 +212,7 @@ struct finder {
     int64_t group_start;
     bool groups_batches;
     bool feed_has_trained;
+    bool loader_fed_a_model; /* in the loop `loader`, so such a loop may be training */
     bool has_updated;
     bool has_learned;            /* it has run a backward pass */
     uint64_t steps_without_feed; /* steps that the optimizer has ended since a feed last trained */

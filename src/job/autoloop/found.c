@@ -48,6 +48,10 @@ static void note_in_step(struct thread *thread, enum work work) {
         step->found.source == FOUND_LOADER && frame_of(step)->name == thread->finder->eval &&
         step_is_on_top(step)) {
         found_step_end(thread, step, ticks_now());
+    } else if (step && frame_of(step)->name == thread->finder->loader && step_is_on_top(step)) {
+        /* Its batches were skipped, as when a job resumes, or put aside for later. */
+        thread->finder->loader_fed_a_model = true;
+        found_step_end(thread, step, ticks_now());
     }
     boundary_note_work(thread, work);
     step = found_step(thread);

@@ -82,6 +82,7 @@ struct thread *finder_enter(void) {
         thread->finder_hooks = &hooks;
         thread->finder->train = name_from_string("train");
         thread->finder->eval = name_from_string("eval");
+        thread->finder->loader = name_from_string("loader");
         thread->finder->sim = name_from_string("sim");
         thread->finder->rollout = name_from_string(ROLLOUT_NAME);
         thread->finder->update = name_from_string("update");

@@ -78,8 +78,12 @@ void journal_launch(struct thread *thread, const lap_name *name) {
         (struct journal_entry){ENTRY_ASK, .name = name, .at = ticks_now()};
 }
 
+static size_t room_of(const struct journal *journal) {
+    return journal->held_steps > 0 ? JOURNAL_ROOM : JOURNAL_ENTRIES;
+}
+
 bool journal_is_full(const struct journal *journal) {
-    return journal->depth == JOURNAL_DEPTH || journal->count + JOURNAL_DEPTH + 3 > JOURNAL_ENTRIES;
+    return journal->depth == JOURNAL_DEPTH || journal->count + JOURNAL_DEPTH + 3 > room_of(journal);
 }
 
 void journal_ask(struct thread *thread, const struct feed *feed) {
@@ -129,7 +133,7 @@ void journal_end(struct thread *thread, const lap_name *name, enum ending ending
 
 void journal_add_items(struct thread *thread, struct items items) {
     struct journal *journal = &thread->finder->journal;
-    if (journal->count + journal->depth + 1 < JOURNAL_ENTRIES) {
+    if (journal->count + journal->depth + 1 < room_of(journal)) {
         journal->entries[journal->count++] =
             (struct journal_entry){ENTRY_ITEMS, .at = ticks_now(), .items = items};
     }
@@ -241,7 +245,7 @@ static bool ends_outer_step(const struct finder *finder, const struct step *oute
         outer->found.source == FOUND_ROUND || frame_of(outer)->name == finder->rollout;
     return step_is_on_top(outer) && !holds_loops &&
            (outer->found.has_backward || outer->found.source != FOUND_LOADER ||
-            frame_of(outer)->name == name || frame_of(outer)->name == finder->eval);
+            frame_of(outer)->name == name || frame_of(outer)->name != finder->train);
 }
 
 void journal_replay_as(struct thread *thread, const lap_name *name, bool asks_are_steps) {
@@ -315,13 +319,20 @@ static bool only_collects_batches(struct thread *thread) {
     return collects;
 }
 
-/* If no model ran, neither a single batch nor another thread's prefetching makes a loop. */
+/* If no model ran, neither a single batch nor another thread's prefetching makes a loop, and a pass
+ * that computes the data's mean, say, is no training. */
 void journal_replay_finished(struct thread *thread) {
-    const struct journal *journal = &thread->finder->journal;
-    if (journal->stack && journal->confirmed > 0 &&
-        (journal->feed.is_framework || journal->has_work ||
-         (journal->asks > 1 && thread->is_main && !only_collects_batches(thread)))) {
+    const struct finder *finder = thread->finder;
+    const struct journal *journal = &finder->journal;
+    bool has_batch = journal->stack && journal->confirmed > 0;
+    if (has_batch && (journal->feed.is_framework || journal->has_work)) {
         journal_replay_guessed(thread);
+    } else if (has_batch && journal->asks > 1 && thread->is_main &&
+               !only_collects_batches(thread)) {
+        bool may_train = finder->groups_batches || finder->loader_fed_a_model;
+        const lap_name *guess = guess_of(finder);
+        journal_replay_as(thread, guess != finder->train || may_train ? guess : finder->loader,
+                          true);
     } else {
         journal_replay_sections(thread);
     }

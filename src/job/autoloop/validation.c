@@ -5,11 +5,11 @@
 
 /* A job that sums the losses of its batches never has this many in a row with a backward pass. */
 enum { MIN_IN_A_ROW = 4 };
-/* Each batch's graph is kept until the backward pass, so few jobs sum the losses of this many. */
+/* Each batch's graph is kept until the backward pass, so few jobs sum the losses of this many.
+ * Those that do have small models, so further steps are held only while they are quick. */
 enum { MAX_SUMMED = 20 };
 enum { ENTRIES_OF_A_STEP = 16 };
-/* Held steps are not seen live, and a kill loses them. So there is less patience when in little
- * doubt. */
+/* Held steps are not seen live, and a kill loses them. */
 static const uint64_t MAX_HELD_NS = 2ULL * NS_PER_S;
 
 static bool expects_backward(const struct finder *finder) {
@@ -40,10 +40,14 @@ static bool is_in_little_doubt(const struct finder *finder) {
 
 bool validation_is_in_doubt(struct thread *thread) {
     const struct journal *journal = &thread->finder->journal;
-    return journal->has_training_pass && journal->held_steps < MAX_SUMMED && journal->depth == 0 &&
-           journal->count + JOURNAL_DEPTH + ENTRIES_OF_A_STEP < JOURNAL_ENTRIES &&
-           (!is_in_little_doubt(thread->finder) ||
-            ticks_span_ns(&thread->rate, journal->entries[0].at, ticks_now()) < MAX_HELD_NS);
+    if (!journal->has_training_pass || journal->depth > 0 ||
+        journal->count + JOURNAL_DEPTH + ENTRIES_OF_A_STEP >= JOURNAL_ROOM) {
+        return false;
+    }
+    bool are_few = journal->held_steps < MAX_SUMMED;
+    bool are_quick =
+        ticks_span_ns(&thread->rate, journal->entries[0].at, ticks_now()) < MAX_HELD_NS;
+    return is_in_little_doubt(thread->finder) ? are_few && are_quick : are_few || are_quick;
 }
 
 bool validation_holds_pass(struct thread *thread) {
@@ -64,7 +68,8 @@ void validation_settle(struct thread *thread, enum sequel sequel) {
     if (sequel == SEQUEL_BACKWARD) {
         validation->evaluated = NULL;
         validation->is_latest_work = false;
-    } else if (sequel == SEQUEL_LOADER_OR_EXIT && !validation->has_skipped) {
+        validation->sums_passes = true;
+    } else if (sequel == SEQUEL_LOADER_OR_EXIT && !validation->sums_passes) {
         validation->evaluated = finder->journal.feed.loader;
         validation->is_latest_work = true;
         finder->evaluation.awaits_backward = false;
@@ -76,7 +81,7 @@ bool validation_note_ask(struct finder *finder, const struct feed *feed, const s
     struct validation *validation = &finder->validation;
     const struct journal *journal = &finder->journal;
     bool is_held = journal->stack && journal->feed.id == feed->id && journal->has_training_pass &&
-                   (may_validate(finder, feed) || journal->held_steps == MAX_SUMMED);
+                   (may_validate(finder, feed) || journal->held_steps >= MAX_SUMMED);
     bool is_training = step && step->found.source == FOUND_LOADER && step->found.has_work &&
                        frame_of(step)->name == finder->train;
     bool is_mistaken = is_training && step->found.is_first && !step->found.has_backward &&

@@ -3,9 +3,9 @@
  * Its forward passes look just like those of training. So a loader's first steps stay in the
  * journal until a backward pass shows that they train. They evaluate if none comes for more steps
  * than a job is likely to sum the losses of. A pass that ends sooner is judged by what follows it:
- * it trains if that is a backward pass, and evaluates if a loader begins or the job ends. Where
- * something else follows, it evaluates only if the job's other batches each had a backward pass, or
- * if the function is named as an evaluation.
+ * it trains if that is a backward pass, and evaluates if a loader begins or the job ends, unless
+ * the job sums whole passes. Otherwise it evaluates only if the job's other batches each had a
+ * backward pass, or if the function is named as an evaluation.
  *
  * With --layers, --gpu or an option for chosen steps no step is held, so the first counts as
  * training. If an evaluation's losses are used in a backward pass after all, it was training, and
