@@ -42,6 +42,15 @@ def test_waiting_for_the_gil_is_not_the_cost_of_the_call_that_waits(found, state
     assert [each["kind"] for each in found(job)] == ["contention" if state == GIL else "hotspot"]
 
 
+@pytest.mark.parametrize(
+    "call", ["threading.py:start", "threading.py:join", "concurrent/futures/thread.py:submit"]
+)
+def test_waiting_for_the_gil_while_the_loops_own_threads_work_loses_nothing(found, call):
+    job = made()
+    train(job, plant=lambda step: job.spend(15, f"advance /lib/python3.11/{call}", GIL))
+    assert "gil" not in [each["diagnosis"] for each in found(job)]
+
+
 def test_a_step_that_waited_for_the_gil_gets_no_advice_on_the_call_that_waited(found):
     job = made()
     copy = "clone /lib/python3.11/copy.py:deepcopy"

@@ -1,6 +1,7 @@
 /* A steady loss to the GIL, or to too few cores. */
 #include "analysis/blame.h"
 #include "analysis/evidence.h"
+#include "analysis/patterns.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"
 #include "model/ranks.h"
@@ -25,6 +26,13 @@ static enum sample_use holds_gil(const struct analysis *analysis, const struct s
                : SAMPLE_IGNORED;
 }
 
+/* Starting or joining threads takes as long as their work, whoever has the GIL meanwhile. */
+static bool awaits_own_threads(const struct analysis *analysis, uint32_t stack) {
+    return find_in_stack(stacks_of(analysis), stack,
+                         "threading.py:{start,join} multiprocessing/pool.py:{get,next} "
+                         "concurrent/futures/*:{submit,result,wait,as_completed,shutdown}");
+}
+
 static void find_gil_waits(const struct analysis *analysis) {
     const struct profile *profile = analysis->profile;
     double seconds[2] = {0};
@@ -32,8 +40,10 @@ static void find_gil_waits(const struct analysis *analysis) {
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
         const struct profile_node *section = &profile->nodes.items[sum->key.section];
         if ((section->loop ? sum->key.section : section->enclosing_loop) == analysis->node) {
-            seconds[sum->key.state == STATE_WAITING_FOR_GIL] += (double)sum->ns;
-            waits += sum->key.state == STATE_WAITING_FOR_GIL ? sum->count : 0;
+            bool is_lost = sum->key.state == STATE_WAITING_FOR_GIL &&
+                           !awaits_own_threads(analysis, sum->key.stack);
+            seconds[is_lost] += (double)sum->ns;
+            waits += is_lost ? sum->count : 0;
         }
     }
     struct finding finding = new_finding(analysis);
@@ -65,8 +75,10 @@ static enum sample_use in_other_thread(const struct analysis *analysis,
 static void find_pool_on_one_gil(const struct analysis *analysis) {
     double blocked_s = 0;
     ARRAY_EACH (sample, analysis->table->samples) {
-        blocked_s +=
-            sample->step != NO_STEP && sample->state == STATE_BLOCKED ? sample->seconds : 0;
+        bool waits =
+            sample->state == STATE_BLOCKED ||
+            (sample->state == STATE_WAITING_FOR_GIL && awaits_own_threads(analysis, sample->stack));
+        blocked_s += sample->step != NO_STEP && waits ? sample->seconds : 0;
     }
     double queued_s = 0;
     ARRAY_EACH (sum, analysis->profile->sampled.during_steps.rows) {
