@@ -253,7 +253,9 @@ static struct native_call name_call(const struct code_reading *reading,
         /* Arithmetic on plain numbers is the interpreter's own work. */
         struct name type = type_of(reading, operands[0]);
         type = is_number(&type) && count > 1 ? type_of(reading, operands[1]) : type;
-        buffer_printf(&name, "%s.%s", is_number(&type) ? "" : type.text, operation->method);
+        /* None has no operators, so it was read from a slot that had already been used again. */
+        bool is_native = !is_number(&type) && !is(&type, "NoneType");
+        buffer_printf(&name, "%s.%s", is_native ? type.text : "", operation->method);
         bool has_index = operation->kind == OPERATION_INDEX && count == 2;
         call.traits = has_index ? traits_of_index(reading, operands[1])
                                 : trait_of_numbers(reading, operands, count);
