@@ -1,4 +1,5 @@
 /* The sentence that opens the report of a run. */
+#include "analysis/patterns.h"
 #include "analysis/wall_time.h"
 #include "analysis/wording.h"
 #include "base/units.h"
@@ -12,6 +13,15 @@ static void add_part(struct buffer *text, const struct profile *profile, const c
         buffer_printf(text, "%s %s ", ends_with(buffer_text(text), ":") ? "" : ",", name);
         add_duration(text, seconds);
     }
+}
+
+/* An evaluation may take longer than the training, but its items are not the run's progress. */
+static uint32_t headline_loop(const struct profile *profile) {
+    const struct profile_node *chosen = &profile->nodes.items[profile->chosen_loop];
+    uint32_t train = profile->chosen_loop && is_evaluation(chosen)
+                         ? profile_find_child(profile, chosen->parent, "train", strlen("train"))
+                         : NO_NODE;
+    return train && profile->nodes.items[train].loop ? train : profile->chosen_loop;
 }
 
 void describe_wall_time(const struct sentence_sink *sink, const struct folding *folding) {
@@ -35,7 +45,8 @@ void describe_wall_time(const struct sentence_sink *sink, const struct folding *
     add_part(&text, profile, "compiling", time.compile_s);
     add_part(&text, profile, "steps", time.steps_s);
     add_part(&text, profile, "between steps", time.between_s);
-    add_part(&text, profile, "shutdown", time.shutdown_s);
+    add_part(&text, profile, profile->end.state == END_RUNNING ? "since then" : "shutdown",
+             time.shutdown_s);
     buffer_add_text(&text, ".");
     if (fmax(time.import_s, fmax(time.evaluation_s, time.checkpoint_s)) >=
         MIN_SHARE * profile->wall_s) {
@@ -45,7 +56,7 @@ void describe_wall_time(const struct sentence_sink *sink, const struct folding *
         add_part(&text, profile, "checkpoints", time.checkpoint_s);
         buffer_add_text(&text, ".");
     }
-    if (add_item_rate(&text, profile, profile->chosen_loop, " Over the whole run that is ",
+    if (add_item_rate(&text, profile, headline_loop(profile), " Over the whole run that is ",
                       profile->wall_s)) {
         buffer_add_text(&text, ".");
     }

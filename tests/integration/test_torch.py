@@ -1,8 +1,9 @@
+import re
 import sys
 from pathlib import Path
 
 import pytest
-from support import LAPTIME, need_module, report, run, run_script, warnings_in
+from support import LAPTIME, need_module, record_script, report, run, run_script, warnings_in
 
 
 @pytest.fixture(autouse=True)
@@ -70,3 +71,19 @@ def test_only_rank_0_of_a_spawned_job_prints(tmp_path):
     """
     stderr = run_script(tmp_path, source, env={"GLOO_SOCKET_IFNAME": "lo"}).stderr
     assert ("rank 0: 3 steps" in stderr, "rank 1" in stderr) == (True, False)
+
+
+def test_the_whole_runs_rate_is_the_trainings_though_evaluation_takes_longer(tmp_path):
+    source = """
+        import time, torch
+        model = torch.nn.Linear(2, 1)
+        for batch in torch.utils.data.DataLoader(torch.ones(8000, 2), 1000):
+            model(batch).sum().backward()
+        with torch.no_grad():
+            for batch in torch.utils.data.DataLoader(torch.ones(8, 2), 2):
+                model(batch), time.sleep(0.3)
+    """
+    record_script(tmp_path, source)
+    text = " ".join(run(LAPTIME, "report", tmp_path / "run").stdout.split())
+    rate = float(re.search(r"Over the whole run that is ([\d.]+) items/s", text)[1])
+    assert rate == pytest.approx(8000 / report(tmp_path / "run")["wall_s"], rel=0.01)
