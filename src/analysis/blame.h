@@ -25,6 +25,10 @@ bool blame_suspension(struct finding *finding, double seconds);
 /* Sets the culprit and cause of a finding that has its cost, and whose place is the loop's `data`.
  * If the loop only waits there, the culprit is what the workers or other threads do meanwhile. */
 void blame_wait_for_data(struct finding *finding);
+
+/* Makes the culprit what the workers or other threads were doing, if they have at least half as
+ * many samples as the present culprit. */
+void blame_producers(struct finding *finding);
 bool blames_workers(const struct profile *profile, const struct finding *finding);
 
 /* Says ". Meanwhile the workers compute, in f (file:line)", or the like. */

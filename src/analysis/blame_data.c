@@ -26,8 +26,8 @@ bool blames_workers(const struct profile *profile, const struct finding *finding
     return finding->culprit_role != profile->nodes.items[finding->loop].root;
 }
 
-/* Makes the culprit what the workers or other threads were doing, if they were busy. */
-static void ask_the_workers(const struct analysis *analysis, struct finding *finding) {
+void blame_producers(struct finding *finding) {
+    const struct analysis *analysis = finding->analysis;
     static const enum role roles[] = {ROLE_WORKER, ROLE_THREAD};
     for (size_t i = 0; i < COUNT_OF(roles) && !blames_workers(analysis->profile, finding); i++) {
         struct culprit busy =
@@ -49,7 +49,7 @@ void blame_wait_for_data(struct finding *finding) {
     if (!blame_suspension(finding, finding->cost_s) && finding->culprit.samples > 0 &&
         finding->cause != CAUSE_COMPUTED) {
         finding->cause = CAUSE_WAITED;
-        ask_the_workers(analysis, finding);
+        blame_producers(finding);
     }
 }
 

@@ -17,6 +17,8 @@ bool text_matches(const char *pattern, const char *text);
 /* `patterns` may be NULL, which matches nothing. */
 bool symbol_matches(const struct stacks *stacks, uint32_t symbol, const char *patterns);
 
+#define QUEUE_GETS "{queue,multiprocessing/queues}.py:get _queue.SimpleQueue.get"
+
 /* Returns the outermost frame that matches, or 0. */
 uint32_t find_in_stack(const struct stacks *stacks, uint32_t leaf, const char *patterns);
 

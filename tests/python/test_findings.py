@@ -3,7 +3,7 @@ import re
 import laptime
 import pytest
 from made_up import BLOCKED, GIL, Run
-from support import LAPTIME, Job, record_script, report, run, spend, tick
+from support import LAPTIME, Job, eventually, record_script, report, run, spend, tick
 
 ON_TEST_CLOCK = pytest.mark.on_test_clock
 
@@ -251,6 +251,44 @@ def test_what_a_thread_does_after_the_last_step_is_not_why_steps_waited(tmp_path
     assert [gist(each) for each in findings if each["kind"] == "input_bound"] == [
         ("input_bound", "data", "download")
     ]
+
+
+@pytest.mark.parametrize(("download_s", "count"), [(0.03, 1), (0, 0)])
+def test_a_loop_that_waits_for_a_queue_of_its_own(tmp_path, download_s, count):
+    source = f"""
+        import queue, threading, time, laptime
+        batches = queue.Queue(4)
+        def download():
+            time.sleep({download_s})
+        def work():
+            while True: batches.put(download())
+        def next_batch():
+            return batches.get()
+        threading.Thread(target=work, daemon=True).start()
+        for _ in laptime.loop(range(80), "train"):
+            next_batch()
+            with laptime.section("learn"): time.sleep(0.005)
+    """
+    record_script(tmp_path, source)
+    findings = report(tmp_path / "run")["findings"]
+    steady = [each for each in findings if each["kind"] in ("input_bound", "hotspot")]
+    assert [(each["kind"], each["function"]) for each in steady] == [
+        ("input_bound", "download")
+    ] * count
+
+
+def test_a_job_that_is_still_running_has_no_shutdown(tmp_path):
+    source = """
+        import time, laptime
+        for _ in laptime.loop(range(5), "train"): time.sleep(0.01)
+        print("validating"), input()
+    """
+    with Job(tmp_path, source) as job:
+        assert job.hear() == "validating"
+        eventually(lambda: ", since then " in summary(job.run))
+        job.tell()
+        job.finish()
+    assert ", shutdown " in summary(job.run)
 
 
 def test_warmup_gives_the_steady_state(tmp_path):

@@ -1,6 +1,7 @@
 /* The loop waits for its data. */
 #include "analysis/blame.h"
 #include "analysis/evidence.h"
+#include "analysis/patterns.h"
 #include "analysis/rule.h"
 #include "analysis/wording.h"
 #include "model/gpu.h"
@@ -16,6 +17,13 @@ static bool explains(const struct profile *profile, const struct finding *own,
     if (other->loop != own->loop || other->diagnosis ||
         !node_is_under(profile, other->place.node, own->place.node)) {
         return false;
+    }
+    if (own->place.node == own->loop) { /* a wait for a queue */
+        return other->rule == &hotspot_rule && other->cause == CAUSE_WAITED &&
+               other->culprit.callee &&
+               symbol_matches(&profile->sampled.stacks,
+                              stacks_frame(&profile->sampled.stacks, other->culprit.callee)->symbol,
+                              QUEUE_GETS);
     }
     if (other->rule->layer == LAYER_PATTERN) {
         return blames_workers(profile, own) && other->affected.period > 0 &&
@@ -109,10 +117,77 @@ static void report(struct finding *finding) {
     }
 }
 
+static uint32_t data_of(const struct analysis *analysis) {
+    return profile_find_child(analysis->profile, analysis->node, DATA_NAME, strlen(DATA_NAME));
+}
+
+static enum sample_use awaits_item(const struct analysis *analysis, const struct sample_key *key,
+                                   uint32_t loop) {
+    const struct profile_node *section = &analysis->profile->nodes.items[key->section];
+    if ((section->loop ? key->section : section->enclosing_loop) != loop) {
+        return SAMPLE_IGNORED;
+    }
+    uint32_t data = data_of(analysis);
+    bool is_in_data = data && node_is_under(analysis->profile, key->section, data);
+    uint32_t get = key->state == STATE_BLOCKED && !is_in_data
+                       ? find_in_stack(stacks_of(analysis), stack_with_call(key), QUEUE_GETS)
+                       : 0;
+    uint32_t caller = get ? stacks_frame(stacks_of(analysis), get)->parent : 0;
+    return caller && analysis->folding->frames[caller].user == caller ? SAMPLE_COUNTS
+                                                                      : SAMPLE_COMPARES;
+}
+
+/* A job that prefetches through a queue of its own waits outside the section `data`. */
+static void find_wait_for_queue(const struct analysis *analysis) {
+    struct finding finding = new_finding(analysis);
+    double seconds[SAMPLE_COMPARES + 1] = {0};
+    ARRAY_EACH (sample, analysis->table->samples) {
+        struct sample_key key = key_of_sample(sample);
+        bool is_steady = sample->step != NO_STEP;
+        EACH_EARLIER (other, analysis) {
+            is_steady &= other->rule->layer == LAYER_TREND || !finding_covers(other, sample->step);
+        }
+        seconds[is_steady ? awaits_item(analysis, &key, analysis->node) : SAMPLE_IGNORED] +=
+            sample->seconds;
+    }
+    double share = seconds[SAMPLE_COUNTS] /
+                   (seconds[SAMPLE_COUNTS] + seconds[SAMPLE_COMPARES] + seconds[SAMPLE_IGNORED]);
+    finding.cost_s = share * analysis->loop->total_s;
+    if (!(finding.cost_s >= fmax(2 * MIN_SHARE * analysis->whole_s, MIN_COST_S))) {
+        return;
+    }
+    finding.culprit =
+        find_heaviest(analysis, (struct sample_filter){awaits_item, analysis->node, NULL});
+    size_t samples = finding.culprit.samples;
+    finding.cause = CAUSE_WAITED;
+    finding.place =
+        (struct place){analysis->node, false, finding.cost_s / (double)analysis->loop->step_count};
+    say_duration(&finding, "Each step waits ", finding.place.seconds);
+    say(&finding, " for an item from a queue");
+    say_frame(&finding, ", in ");
+    say_share(&finding, ": ");
+    blame_producers(&finding);
+    bool computes = finding.culprit.by_state[STATE_RUNNING] >= 0.5;
+    finding.share = finding.cost_s / analysis->loop->total_s;
+    finding.cost_s = computes ? saved_by_workers(&finding, true) : finding.cost_s;
+    if (samples < MIN_SAMPLES || !blames_workers(analysis->profile, &finding) ||
+        !(finding.cost_s >= MIN_SHARE * analysis->whole_s)) {
+        finding_free(&finding);
+        return;
+    }
+    say_workers(&finding);
+    advise_at(&finding, finding.culprit.frame,
+              computes ? "share that work among more processes, or do it once before the loop"
+                       : "start more producers, so that several of those waits run at once");
+    add_finding(&finding, NULL);
+}
+
 static void find(const struct analysis *analysis) {
-    uint32_t data =
-        profile_find_child(analysis->profile, analysis->node, DATA_NAME, strlen(DATA_NAME));
+    uint32_t data = data_of(analysis);
     size_t column = data ? table_column_of(analysis->table, data) : NO_COLUMN;
+    if (analysis->loop->step_count >= MIN_STEPS && analysis->folding->frames) {
+        find_wait_for_queue(analysis);
+    }
     if (column == NO_COLUMN || analysis->loop->step_count < MIN_STEPS / 2) {
         return;
     }
