@@ -179,6 +179,7 @@ struct arena_lane {
     _Atomic uint32_t open_path;
     _Atomic uint64_t latest_begin; /* of any section, in ticks */
     _Atomic int64_t step;          /* the number of the thread's innermost open step */
+    _Atomic bool is_open_ended;    /* that step is a found one, whose loop may be over by now */
     _Atomic arena_ref ring;        /* valid while the lane's VIEW_RECORDING is current */
     struct arena_lane_view views[VIEW_COUNT];
 };

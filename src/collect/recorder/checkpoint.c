@@ -40,7 +40,8 @@ void write_record(struct recorder *recorder, struct watched *process, bool lasti
         learn_paths(process);
         follow_announced_rank(process);
         path = snapshot_is_timed_path(&process->snapshot, path) ? path : ROOT_PATH;
-        end->step = LOAD(process->arena->step);
+        path = process->sampled.is_past_its_loop ? ROOT_PATH : path;
+        end->step = process->sampled.is_past_its_loop ? NO_STEP : LOAD(process->arena->step);
         struct collective *collective = &process->record.info.collective;
         if (memcmp(collective, &process->arena->collective, sizeof *collective) != 0) {
             *collective = process->arena->collective;

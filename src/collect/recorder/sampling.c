@@ -95,6 +95,18 @@ static void name_process(struct recorder *recorder, struct watched *process) {
                                               (uint32_t)process->pid);
 }
 
+/* A round of reinforcement learning stays open in its update. */
+static bool is_past_its_loop(struct watched *process, const struct thread_sample *taken,
+                             uint32_t path) {
+    const struct snapshot *snapshot = &process->snapshot;
+    bool may_be =
+        taken->has_left_loop && path &&
+        (snapshot->paths.items[path].kind == PATH_LOOP || path_is_named(snapshot, path, "update"));
+    const struct arena_lane *lane =
+        may_be ? lane_of_thread(process, (uint32_t)taken->thread_id) : NULL;
+    return lane && LOAD(lane->is_open_ended);
+}
+
 static void take(void *context, const struct thread_sample *taken) {
     struct watched *process = context;
     struct recorder *recorder = process->sampled.recorder;
@@ -113,6 +125,14 @@ static void take(void *context, const struct thread_sample *taken) {
     }
     uint32_t path =
         snapshot_is_timed_path(&process->snapshot, position.path) ? position.path : ROOT_PATH;
+    bool is_past = is_past_its_loop(process, taken, path);
+    if (taken->thread_id == process->pid) {
+        process->sampled.is_past_its_loop = is_past;
+    }
+    if (is_past) {
+        path = ROOT_PATH;
+        position.process_step = NO_STEP;
+    }
     const struct snapshot_path *section = path ? &process->snapshot.paths.items[path] : NULL;
     bool has_own_step = section && (section->kind == PATH_LOOP || section->loop != ROOT_PATH);
     uint64_t now = recorder_now(recorder);

@@ -137,6 +137,40 @@ bool is_in_spin(const uint8_t *code, uint32_t unit, uint32_t units, uint32_t min
     return false;
 }
 
+/* From 3.12 a handler lies at the end of its function and jumps back, so only jumps count that can
+ * be reached without an exception. */
+bool may_repeat(const uint8_t *code, uint32_t unit, uint32_t units, uint32_t minor_version) {
+    const struct opcode *table =
+        (const struct opcode *)opcode_tables[minor_version - OLDEST_PYTHON];
+    bool *is_jumped_to = calloc(units, sizeof *is_jumped_to);
+    bool repeats = !is_jumped_to;
+    bool is_reached = true;
+    uint32_t argument = 0;
+    for (uint64_t at = 0, next; !repeats && at < units; at = next) {
+        const struct opcode *opcode = &table[code[2 * at]];
+        char role = opcode->role;
+        next = at + 1 + (uint64_t)(opcode->caches - 'a');
+        argument = argument << 8 | code[2 * at + 1];
+        is_reached |= is_jumped_to[at];
+        bool is_absolute = role == MAY_JUMP_ABSOLUTE || role == JUMPS_ABSOLUTE;
+        bool is_backward = role == JUMPS_BACK || role == MAY_JUMP_BACK;
+        bool jumps = is_absolute || is_backward || role == MAY_JUMP || role == JUMPS ||
+                     role == FOR_LOOP || role == ENTER_AND_MAY_JUMP;
+        uint64_t target = is_absolute ? argument : is_backward ? next - argument : next + argument;
+        if (is_reached && jumps && target < units) {
+            is_jumped_to[target] = true;
+            repeats = (target <= unit && unit < next) ||
+                      (role == FOR_LOOP && at <= unit && unit < target);
+        }
+        repeats |= !is_reached && at <= unit && unit < next;
+        is_reached &=
+            role != NEVER_GOES_ON && role != JUMPS_BACK && role != JUMPS && role != JUMPS_ABSOLUTE;
+        argument = role == EXTENDED_ARGUMENT ? argument : 0;
+    }
+    free(is_jumped_to);
+    return repeats;
+}
+
 /* Every way to an instruction gives the stack the same depth, so one pass that follows the forward
  * jumps is enough. It does not reach exception handlers, which only a separate table leads to. */
 struct operation operation_at(const uint8_t *code, uint32_t unit, uint32_t minor_version) {

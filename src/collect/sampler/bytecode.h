@@ -31,5 +31,9 @@ struct operation operation_at(const uint8_t *code, uint32_t unit, uint32_t minor
  * waiting for another thread. `code` holds `units` instructions. */
 bool is_in_spin(const uint8_t *code, uint32_t unit, uint32_t units, uint32_t minor_version);
 
+/* Whether the instruction lies in a loop, or in a handler of exceptions, where that is not known.
+ */
+bool may_repeat(const uint8_t *code, uint32_t unit, uint32_t units, uint32_t minor_version);
+
 /* opcode_tables.c */
 extern const char *const opcode_tables[NEWEST_PYTHON - OLDEST_PYTHON + 1];

@@ -7,16 +7,20 @@
 
 enum { TRIES = 12 };
 
+static struct code_reading reading_of(struct target *target) {
+    return (struct code_reading){&target->codes,
+                                 &target->python,
+                                 view_clear(&target->code_view, &target->memory),
+                                 memory_reader(&target->memory),
+                                 target->sampler->options.stacks,
+                                 target->sampler->now};
+}
+
 bool name_python_frames(struct target *target, const struct reader *stack) {
     struct sampler *sampler = target->sampler;
     struct raw_stack *raw = &sampler->capture.python;
     struct frame_list *list = &sampler->python_frames;
-    struct code_reading reading = {&target->codes,
-                                   &target->python,
-                                   view_clear(&target->code_view, &target->memory),
-                                   memory_reader(&target->memory),
-                                   sampler->options.stacks,
-                                   sampler->now};
+    struct code_reading reading = reading_of(target);
     list->count = 0;
     list->is_cut = raw->end == WALK_CUT;
     list->call = (struct native_call){0};
@@ -111,6 +115,11 @@ static void name_thread(struct target *target, struct thread *thread) {
 
 bool read_thread(struct target *target, struct thread *thread, struct thread_sample *sample) {
     bool is_whole = read_python_frames(target, thread, sample);
+    if (is_whole && thread->python.address) {
+        struct code_reading reading = reading_of(target);
+        sample->has_left_loop = has_left_loop(&thread->loop_exit, &reading,
+                                              &target->sampler->capture.python, &sample->position);
+    }
     name_thread(target, thread);
     sample->thread = thread->symbol;
     sample->stack = is_whole ? 0 : stacks_add_mark(target->sampler->options.stacks, MARK_TORN);

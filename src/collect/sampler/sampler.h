@@ -34,6 +34,7 @@ struct thread_sample {
     uint32_t thread; /* a SYMBOL_THREAD, or 0 */
     enum thread_state state;
     bool holds_gil;
+    bool has_left_loop; /* see loop_exit.h */
     uint32_t stack;
     struct position position; /* read from the job, so not trusted */
     uint64_t time;            /* on CLOCK_MONOTONIC */

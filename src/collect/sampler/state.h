@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/ticks.h"
+#include "collect/sampler/loop_exit.h"
 #include "collect/sampler/memory.h"
 #include "collect/sampler/native_call.h"
 #include "collect/sampler/perf.h"
@@ -47,6 +48,7 @@ struct thread {
     bool has_python_name;
     uint64_t name_due;
     struct backoff backoff;
+    struct loop_exit loop_exit;
     struct memory_view view;
     ARRAY(uint32_t) latest; /* the frames of its previous stack, root first */
 

@@ -9,6 +9,8 @@ struct step *found_step_open(struct thread *thread, const lap_name *name, int64_
     struct step *step = step_begin(thread, &(struct loop_options){name, start, 0}, BY_FOUND, now);
     if (step) {
         step->found = found;
+        STORE(thread->nodes.lane->is_open_ended,
+              found.source != FOUND_CALL && found.source != FOUND_FRAMEWORK);
     }
     return step;
 }

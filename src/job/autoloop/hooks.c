@@ -50,6 +50,7 @@ static void before_first_user_step(struct thread *thread) {
         step->found.is_confirmed &= step->found.has_backward;
         found_step_end(thread, step, ticks_now());
     }
+    STORE(thread->nodes.lane->is_open_ended, false);
     thread->finder->watched_loop = NULL;
     finder_update_check(thread);
 }
@@ -62,6 +63,7 @@ static void before_thread_exit(struct thread *thread) {
     if (step && step->found.is_open_ended && step_is_on_top(step)) {
         found_step_end(thread, step, ticks_now());
     }
+    STORE(thread->nodes.lane->is_open_ended, false);
     frames_forget(&finder->paused_update);
     memset(&finder->journal, 0, sizeof *finder - offsetof(struct finder, journal));
     finder_update_check(thread);

@@ -42,6 +42,7 @@ void step_function_leave(void) {
     struct step *step = thread ? open_step(thread) : NULL;
     if (step) {
         step->found.is_open_ended = true;
+        STORE(thread->nodes.lane->is_open_ended, true);
         step_note_activity(step, ticks_now());
     }
 }
