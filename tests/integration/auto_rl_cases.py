@@ -142,6 +142,19 @@ def case_a_second_environment_evaluates():
     }
 
 
+def case_a_second_environment_evaluates_though_it_also_did_before_any_learning():
+    (environment, model, optimizer), other = parts(), Corridor()
+    for index in range(8):
+        roll_out(environment, model, 2)
+        if index in (0, 5, 7):
+            for _ in range(7):
+                other.step(0)
+        roll_out(environment, model, 3)
+        if index > 0:
+            update(model, optimizer, 1)
+    assert steps_and_items()["train/eval"] == (14, 14)
+
+
 def case_several_environments_may_all_train():
     environment, model, optimizer = parts()
     for _ in range(3):

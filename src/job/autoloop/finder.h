@@ -170,7 +170,8 @@ struct rounds {
     bool misjudged_evaluation; /* an update followed only an evaluation, so no more are found */
     const void *environment;   /* the latest that a rollout stepped */
     uint64_t site;             /* from where it did */
-    bool has_several;          /* rollouts have stepped several environments */
+    bool has_several;          /* this round's rollout has stepped several environments */
+    bool had_several;          /* that of the round before did */
     const void *evaluated;     /* the latest other one that was taken to evaluate */
 };
 

@@ -111,7 +111,8 @@ static void enter_rollout(struct thread *thread) {
         rounds->usual_steps = rounds->steps;
         rounds->usual_updates = rounds->updates;
         rounds->steps = rounds->updates = 0;
-        rounds->is_updating = rounds->has_evaluated = false;
+        rounds->had_several = rounds->has_several;
+        rounds->is_updating = rounds->has_evaluated = rounds->has_several = false;
     } else if (thread->stack->top->name != acting_loop(finder)) {
         end_phase(thread, start);
     }
@@ -138,7 +139,9 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
         call->takes_step ? call->site != rounds->site : call->environment == rounds->evaluated;
     rounds->is_evaluating =
         rounds->are_on && !rounds->misjudged_evaluation &&
-        (call->is_in_evaluator || (is_other && is_apart && has_learnt && !rounds->has_several));
+        (call->is_in_evaluator ||
+         (is_other && is_apart && has_learnt && !rounds->has_several && !rounds->had_several));
+    enter_rollout(thread);
     if (call->takes_step && rounds->is_evaluating) {
         rounds->evaluated = call->environment;
     } else if (call->takes_step) {
@@ -146,7 +149,6 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
         rounds->environment = call->environment;
         rounds->site = call->site;
     }
-    enter_rollout(thread);
 }
 
 void rounds_enter_update(struct thread *thread) {

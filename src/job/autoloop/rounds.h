@@ -10,8 +10,8 @@
  *
  * Steps are an evaluation if they run beneath a function that is named as one (see
  * job/cpython/evaluators.c), or if they are in a second environment that another line steps, in a
- * job whose rollouts have stepped only one. If an update follows such steps with no rollout in its
- * round, they were training after all, and no more evaluations are looked for.
+ * job whose latest rollouts have stepped only one. If an update follows such steps with no rollout
+ * in its round, they were training after all, and no more evaluations are looked for.
  *
  * Ownership: part of a thread's finder. Threading: that thread only. Failure: as in finder.h.
  */
