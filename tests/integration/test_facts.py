@@ -40,6 +40,15 @@ def facts_of(run):
     return {(fact["loop"], fact["name"]): fact["value"] for fact in report(run)["facts"]}
 
 
+def test_a_loader_that_feeds_no_model_has_its_options(tmp_path):
+    source = """
+        import time, torch
+        for _ in torch.utils.data.DataLoader(range(20)): time.sleep(0.001)
+    """
+    record_script(tmp_path, source)
+    assert facts_of(tmp_path / "run")["loader", "loader.num_workers"] == "0"
+
+
 def test_a_torch_job_s_set_up(tmp_path):
     record_script(tmp_path, TORCH_JOB)
     expected = {

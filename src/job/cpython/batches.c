@@ -58,10 +58,10 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     return (PyObject *)self;
 }
 
-/* The loop that a loader feeds may be known only at its second batch. */
+/* The loop that a loader feeds may be known only at its second batch, or later still. */
 static void follow_loader(Batches *self) {
     note_loader_facts(self->options);
-    if (++self->batches == 2) {
+    if (++self->batches >= 2 && !probe.found_is_deferred()) {
         Py_CLEAR(self->options);
     }
 }
