@@ -54,7 +54,7 @@ const struct known_cost framework_costs[] = {
      "keep that dict from before the loop, or use token_to_id or convert_tokens_to_ids",
      .saves = 1},
     {"tokenized_again", "tokenizers.*.encode* transformers/tokenization_utils_base.py:__call__",
-     "The text is tokenized again each time that it is used",
+     "Text is tokenized each time that it is used",
      "tokenize the dataset once before the loop, in batches", .saves = 0.95, .min_share = 0.3},
     {"lightning_logging", "*lightning/*module.py:log *lightning/*logger_connector.py:log_metrics",
      "Lightning checks, reduces and writes each logged value in every step",

@@ -23,7 +23,7 @@ const struct known_cost torch_costs[] = {
      "load it once, before the loop, and reuse it", .saves = 1},
     {"reloaded_tensors", "torch/serialization.py:load safetensors/*:load_file",
      "torch.load reads and unpickles the whole file each time",
-     "load the file once and keep it in memory, or pass mmap=True", .saves = 0.9,
+     "if the same file is used again, keep it in memory, or pass mmap=True", .saves = 0.9,
      .min_share = 0.25},
     {"workers_restart", "torch/utils/data/dataloader.py:{_get_iterator,_shutdown_workers}",
      "The loader stops its workers and starts new ones for each epoch",
