@@ -189,7 +189,7 @@ if __name__ == "__main__":
 def stops_at_mb(directory):
     assert findings_of("memory_growth", directory) == []
     text = " ".join(run(LAPTIME, "report", directory / "run").stdout.split())
-    return int(re.search(r"has a maxsize, and so stops at about (\d+) MB", text)[1])
+    return int(re.search(r"has a maxsize, and so stops by about (\d+) MB", text)[1])
 
 
 ITEMS = {
@@ -245,6 +245,18 @@ def test_a_leak_beside_a_buffer_has_its_own_line(tmp_path, leak):
     assert finding["diagnosis"] == "leak"
     assert (tmp_path / "job.py").read_text().splitlines()[finding["line"] - 1].endswith("# leaks")
     assert ("will stop" in finding["text"]) == ("25_000" in leak)
+
+
+def test_a_leak_beside_a_buffer_that_was_allocated_in_advance(tmp_path):
+    source = """
+replay = np.zeros((2000, 50_000))
+def remember(): kept.append(np.ones(17_000))
+def work(step): replay[step] = 1; remember()
+"""
+    record_script(tmp_path, START + source + LOOP)
+    (finding,) = findings_of("memory_growth", tmp_path)
+    assert (finding["diagnosis"], finding["function"]) == ("leak", "remember")
+    assert "of that fills a buffer that was allocated earlier" in finding["text"]
 
 
 def test_a_workers_full_cache_excuses_no_leak(tmp_path):

@@ -44,4 +44,4 @@ def test_a_buffer_that_is_still_filling_is_no_leak(tmp_path, work, buffer):
     record_script(tmp_path, JOB.format(work=work))
     assert "memory_growth" not in [each["kind"] for each in report(tmp_path / "run")["findings"]]
     text = " ".join(run(LAPTIME, "report", tmp_path / "run").stdout.split())
-    assert 750 < int(re.search(rf"It fills {buffer} .* stops at about (\d+) MB", text)[1]) < 900
+    assert 750 < int(re.search(rf"It fills {buffer} .* stops .. about (\d+) MB", text)[1]) < 900

@@ -184,6 +184,7 @@ struct buffers {
     double share;      /* of the growth */
     double room_bytes; /* that they have yet to fill */
     const char *largest;
+    const char *stops; /* a cache also stops once it has every key; NULL for no container */
 };
 
 static struct buffers buffers_in(const struct analysis *analysis, const struct growth *growth) {
@@ -209,7 +210,8 @@ static struct buffers buffers_in(const struct analysis *analysis, const struct g
     return (struct buffers){filling_steps > 0 ? bytes / trend->bytes : 0,
                             fmax(last.full_bytes - last.bytes - since_bytes, 0),
                             filling.is_cache ? "an lru_cache that has a maxsize"
-                                             : "a deque that has a maxlen"};
+                                             : "a deque that has a maxlen",
+                            filling.is_cache ? "by about" : "at about"};
 }
 
 /* A leak grows by the step, so it gains less in a given time if the steps were slower while it was
@@ -250,6 +252,14 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     double free_share =
         sampled_share(analysis->table, growth, (double)record->free_heap_gained_bytes);
     struct buffers buffers = buffers_in(analysis, growth);
+    /* What is allocated anew beside a buffer whose pages are being touched is no part of that. */
+    double reserved_share = fmax(reserved / trend->bytes, live_share);
+    if (!(buffers.share >= MIN_SHARE / 2) && trend->first.bytes[MEMORY_RESERVED] > 0 && top.frame &&
+        fmin(reserved / trend->bytes, live_share) >= 1 - ALL_IN_BUFFERS &&
+        reserved_share < 1 - MIN_SHARE) {
+        buffers =
+            (struct buffers){1 - reserved_share, .largest = "a buffer that was allocated earlier"};
+    }
     bool is_partly_bounded = buffers.share >= MIN_SHARE / 2 && buffers.share < ALL_IN_BUFFERS;
     if (is_partly_bounded) {
         say(&finding, ". About ");
@@ -257,16 +267,18 @@ static void report_growth(const struct analysis *analysis, const struct growth *
         buffer_printf(&finding.text, " of that fills %s, and will stop", buffers.largest);
     }
     struct allocator rival = {0};
-    top =
-        is_partly_bounded && top.frame ? line_beside(analysis, record, buffers.share, &rival) : top;
+    top = is_partly_bounded && top.frame && buffers.stops
+              ? line_beside(analysis, record, buffers.share, &rival)
+              : top;
     bool is_bounded = false;
     if (buffers.share >= ALL_IN_BUFFERS) {
-        is_bounded = say_filling(&finding, growth, buffers.largest, "at about",
+        is_bounded = say_filling(&finding, growth, buffers.largest, buffers.stops,
                                  (double)trend->last.bytes[MEMORY_HELD] + buffers.room_bytes);
         finding.culprit = (struct culprit){
             top.frame, .line = top.frame ? stacks_frame(stacks_of(analysis), top.frame)->line : 0};
         say_frame(&finding, ". Its items are allocated in ");
-    } else if (top.frame && live_share >= MIN_SHARE && live_share >= free_share / 2) {
+    } else if (top.frame && (live_share >= MIN_SHARE || (is_partly_bounded && !buffers.stops)) &&
+               live_share >= free_share / 2) {
         say(&finding, ". Of what stays, ");
         add_share(&finding.text, top.bytes / top.all_bytes);
         say(&finding, " is allocated");
