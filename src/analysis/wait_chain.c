@@ -234,6 +234,16 @@ static void choose_thread(const struct search *search, struct wait_chain *chain)
             chain->also_stuck = wait;
         }
     }
+    /* Two that wait for locks are in no deadlock if a third has one. A thread that began just as
+     * the steps stopped, and now waits for something else, probably does. */
+    EACH_WAIT(wait, search) {
+        if (chain->also_stuck && wait->thread->first_seen >= search->stall->since &&
+            (wait->kind == WAIT_SLEEP || wait->kind == WAIT_IO) && wait->process == loop->process &&
+            suspicion_of(search, loop, wait) > 0 && search->stall->since > 0) {
+            chain->stuck = wait;
+            chain->also_stuck = NULL;
+        }
+    }
 }
 
 /* Outside a step, a job may rest on purpose: it serves a viewer, or sleeps until it is told to end.

@@ -51,6 +51,20 @@ def stop():
         "deadlock",
         "The main thread waits for a lock in stop",
     ),
+    "one lock that a third thread holds": (
+        """
+held = threading.Event()
+def save():
+    with first: held.set(); time.sleep(9999)
+def log(): held.wait(); first.acquire()
+def stop():
+    start(log); start(save); held.wait()
+    with first: pass
+""",
+        {"save"},
+        None,
+        "sleeps in save",
+    ),
     "a lock held at a fork": (
         """
 def read():
