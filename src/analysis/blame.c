@@ -1,6 +1,7 @@
 #include "analysis/blame.h"
 
 #include "analysis/difference.h"
+#include "analysis/patterns.h"
 #include "analysis/rule.h"
 
 /* Returns SIDES for a step that is in neither set, or that something else has made far slower. */
@@ -58,11 +59,22 @@ static bool lies_in_a_task(const struct stacks *stacks, uint32_t frame) {
     return false;
 }
 
+/* A found step may also have samples in no section, from before its loop was known. */
+static bool runs_an_event_loop(const struct analysis *analysis) {
+    bool runs = false;
+    ARRAY_EACH (sample, analysis->table->meanwhile) {
+        runs =
+            runs || find_in_stack(stacks_of(analysis), sample->stack, "{asyncio,trio,curio}/*:*");
+    }
+    return runs;
+}
+
 /* The search has been offered what the thread did while the loop's task was suspended. */
 static bool finish_suspension(struct search *search, struct finding *finding, double seconds,
                               double own_s) {
     struct culprit other = search_finish(search);
-    if (other.samples < 2 || !(grown(search->total) > seconds / 2) || own_s >= seconds / 2) {
+    if (other.samples < 2 || !(grown(search->total) > seconds / 2) || own_s >= seconds / 2 ||
+        !runs_an_event_loop(finding->analysis)) {
         return false;
     }
     other.caller = 0;

@@ -1,5 +1,6 @@
 /* Follows a loop's wait for data to the workers or threads that prepare it. */
 #include "analysis/blame.h"
+#include "analysis/patterns.h"
 #include "analysis/wording.h"
 
 static enum sample_use in_data(const struct analysis *analysis, const struct sample_key *key,
@@ -10,7 +11,7 @@ static enum sample_use in_data(const struct analysis *analysis, const struct sam
     return node_is_under(analysis->profile, key->section, data) ? SAMPLE_COUNTS : SAMPLE_COMPARES;
 }
 
-/* An idle worker is in no code of the user's. */
+/* An idle worker is in no code of the user's, or waits there for something to do. */
 static enum sample_use at_work(const struct analysis *analysis, const struct sample_key *key,
                                uint32_t role) {
     const struct folded_frame *folded = &analysis->folding->frames[key->stack];
@@ -19,7 +20,9 @@ static enum sample_use at_work(const struct analysis *analysis, const struct sam
                    ? SAMPLE_COMPARES
                    : SAMPLE_IGNORED;
     }
-    return folded->user || key->state == STATE_RUNNING ? SAMPLE_COUNTS : SAMPLE_IGNORED;
+    bool is_idle = !folded->user || find_in_stack(stacks_of(analysis), stack_with_call(key),
+                                                  QUEUE_GETS " threading.py:wait") > folded->user;
+    return !is_idle || key->state == STATE_RUNNING ? SAMPLE_COUNTS : SAMPLE_IGNORED;
 }
 
 bool blames_workers(const struct profile *profile, const struct finding *finding) {
@@ -34,6 +37,10 @@ void blame_producers(struct finding *finding) {
             find_heaviest(analysis, (struct sample_filter){at_work, roles[i], NULL});
         if (roles[i] != analysis->profile->nodes.items[analysis->node].root &&
             busy.samples >= MAX_OF(MIN_SAMPLES, finding->culprit.samples / 2)) {
+            /* Where several threads wait, all that they have in common is how they were started. */
+            bool is_shared = busy.by_state[STATE_RUNNING] < 0.5 &&
+                             analysis->folding->frames[busy.frame].user != busy.frame;
+            busy.frame = is_shared ? 0 : busy.frame;
             finding->culprit = busy;
             finding->culprit_role = roles[i];
         }

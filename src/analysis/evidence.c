@@ -1,5 +1,6 @@
 #include "analysis/evidence.h"
 
+#include "analysis/patterns.h"
 #include "base/platform.h"
 #include "base/statistics.h"
 #include "base/units.h"
@@ -182,4 +183,27 @@ enum engine_counter engine_counter_in(const struct analysis *analysis, size_t co
     return strcmp(name, "contacts") == 0 ? ENGINE_CONTACTS
            : is_other                    ? ENGINE_OTHER
                                          : NOT_THE_ENGINES;
+}
+
+bool may_have_spinning_pool(const struct profile *profile, const struct step_table *table) {
+    double blocked_s[2] = {0};
+    ARRAY_EACH (sample, table->samples) {
+        bool sleeps = sample->call &&
+                      strcmp(frame_name(&profile->sampled.stacks, sample->call), "time.sleep") == 0;
+        blocked_s[sleeps] += sample->state == STATE_BLOCKED ? sample->seconds : 0;
+    }
+    bool has_pool = false;
+    ARRAY_EACH (fact, profile->facts) {
+        has_pool |= strcmp(fact->name, "torch.threads") == 0 && strcmp(fact->value, "1") != 0;
+    }
+    return has_pool || blocked_s[true] > blocked_s[false];
+}
+
+double others_running_s(const struct profile *profile) {
+    double seconds = 0;
+    ARRAY_EACH (sum, profile->sampled.during_steps.rows) {
+        bool counts = sum->key.process != ROLE_MAIN && sum->key.state == STATE_RUNNING;
+        seconds += counts ? sampled_seconds(profile, sum) : 0;
+    }
+    return seconds;
 }

@@ -40,6 +40,12 @@ void cite_contrast(struct finding *finding, const char *kind, const char *name,
  * the first. */
 double growth_from_core_waits(const struct analysis *analysis);
 
+/* Whether the CPU time of the job's other threads says nothing of what the loop waits for. The
+ * pools of torch and BLAS spin for some milliseconds after each operation, and so right through a
+ * short wait. They have no Python stack, so `others_running_s` leaves them out. */
+bool may_have_spinning_pool(const struct profile *profile, const struct step_table *table);
+double others_running_s(const struct profile *profile);
+
 /* The cores that the loop's process may use, within its affinity and its quota. */
 double usable_cores(const struct analysis *analysis);
 

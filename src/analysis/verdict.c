@@ -38,7 +38,9 @@ static const char *activity_of(const struct folding *folding, const struct step_
     /* JAX and thread pools compute on other threads, while the loop's own thread waits. But MPI's
      * other ranks use their cores whether they work or wait. */
     struct core_use use = table_core_use(table, (struct step_range){0, INT64_MAX});
-    bool computes = running_s + (uses_mpi(profile) ? 0 : use.others_cpu_s) >= all_s / 2;
+    double others_s =
+        may_have_spinning_pool(profile, table) ? others_running_s(profile) : use.others_cpu_s;
+    bool computes = running_s + (uses_mpi(profile) ? 0 : others_s) >= all_s / 2;
     return python_s >= all_s / 2 ? "your own Python code" : computes ? "computing" : "waiting";
 }
 

@@ -51,6 +51,26 @@ def test_waiting_for_the_gil_while_the_loops_own_threads_work_loses_nothing(foun
     assert "gil" not in [each["diagnosis"] for each in found(job)]
 
 
+def test_a_loop_that_its_producer_paces_gains_nothing_from_the_gil(tmp_path):
+    producer = made()
+    producer.is_worker = True
+    producer.spend(3000, "produce")
+    job = made()
+    for _ in job.steps(300):
+        job.spend(5, "/lib/python3.11/queue.py:get", BLOCKED)
+        job.spend(5, "show", GIL)
+    producer.save(tmp_path)
+    assert "gil" not in [each["diagnosis"] for each in report(job.save(tmp_path))["findings"]]
+
+
+@pytest.mark.parametrize("wait", ["time.sleep", "_socket.socket.recv"])
+def test_a_pool_that_spins_through_a_wait_does_not_hide_it(found, wait):
+    job = made(torch__threads=2)
+    job.rates = {"runnable_s": 1.2}
+    train(job, plant=lambda step: job.spend(60, f"read_sensor !{wait}", BLOCKED))
+    assert [each["function"] for each in found(job)] == ["read_sensor"]
+
+
 def test_a_step_that_waited_for_the_gil_gets_no_advice_on_the_call_that_waited(found):
     job = made()
     copy = "clone /lib/python3.11/copy.py:deepcopy"

@@ -6,6 +6,8 @@ from made_up import BLOCKED, GIL, Run
 from support import LAPTIME, Job, eventually, record_script, report, run, spend, tick
 
 ON_TEST_CLOCK = pytest.mark.on_test_clock
+EVENT_LOOP = "main /lib/python3.11/asyncio/base_events.py:_run_once"
+TASK = f"{EVENT_LOOP} /lib/python3.11/asyncio/events.py:_run"
 
 
 def train(job, steps=240, plant=lambda step: None, forward_ms=6):
@@ -264,7 +266,9 @@ def test_a_loop_that_waits_for_a_queue_of_its_own(tmp_path, download_s, count):
             while True: batches.put(download())
         def next_batch():
             return batches.get()
-        threading.Thread(target=work, daemon=True).start()
+        def log():
+            queue.Queue().get()
+        for target in (work, log): threading.Thread(target=target, daemon=True).start()
         for _ in laptime.loop(range(80), "train"):
             next_batch()
             with laptime.section("learn"): time.sleep(0.005)
@@ -693,15 +697,31 @@ def test_a_task_that_awaits_is_not_said_to_lack_a_core(tmp_path):
         with job.section("data"):
             job.spend(1, "fetch")
             with job.suspended():
-                job.spend(409 if step == 50 else 9, "select", BLOCKED)
+                job.spend(409 if step == 50 else 9, f"{EVENT_LOOP} !select.epoll.poll", BLOCKED)
         job.timed("parse", 5)
     findings = {each["kind"]: each for each in found(job, tmp_path)}
     for kind in ("spike", "input_bound"):
         assert (*gist(findings[kind]), findings[kind]["cause"]) == (kind, "data", None, "suspended")
 
 
-EVENT_LOOP = "main /lib/python3.11/asyncio/base_events.py:_run_once"
-TASK = f"{EVENT_LOOP} /lib/python3.11/asyncio/events.py:_run"
+def test_no_task_is_suspended_in_a_job_with_no_event_loop(tmp_path):
+    job = Run()
+    for step in job.steps(100):
+        with job.section("data"), job.suspended():
+            job.spend(400 if step == 50 else 0.1, "start_workers")
+        job.timed("parse", 5)
+    (spike,) = found(job, tmp_path)
+    assert spike["cause"] != "suspended"
+
+
+@pytest.mark.parametrize(("stack", "is_named"), [("advance", False), ("advance save", True)])
+def test_a_function_that_runs_in_every_step_is_not_to_be_run_less_often(tmp_path, stack, is_named):
+    job = Run()
+    for step in job.steps(400):
+        job.spend(10, "advance")
+        job.spend(100 * (step % 20 == 19), stack, BLOCKED)
+    (periodic,) = [each for each in found(job, tmp_path) if each["kind"] == "periodic"]
+    assert ("less often" in periodic["advice"]) == is_named
 
 
 def awaiting(meanwhile, is_slow, section="wait"):

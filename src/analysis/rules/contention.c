@@ -26,28 +26,37 @@ static enum sample_use holds_gil(const struct analysis *analysis, const struct s
                : SAMPLE_IGNORED;
 }
 
-/* Starting or joining threads takes as long as their work, whoever has the GIL meanwhile. */
+/* Starting threads, or waiting for their results, takes as long as their work, whoever has the GIL
+ * meanwhile. */
 static bool awaits_own_threads(const struct analysis *analysis, uint32_t stack) {
     return find_in_stack(stacks_of(analysis), stack,
-                         "threading.py:{start,join} multiprocessing/pool.py:{get,next} "
+                         QUEUE_GETS
+                         " threading.py:{start,join} multiprocessing/pool.py:{get,next} "
                          "concurrent/futures/*:{submit,result,wait,as_completed,shutdown}");
 }
 
 static void find_gil_waits(const struct analysis *analysis) {
     const struct profile *profile = analysis->profile;
     double seconds[2] = {0};
+    double awaited_ns = 0;
     uint64_t waits = 0;
     ARRAY_EACH (sum, profile->sampled.sums.rows) {
         const struct profile_node *section = &profile->nodes.items[sum->key.section];
         if ((section->loop ? sum->key.section : section->enclosing_loop) == analysis->node) {
-            bool is_lost = sum->key.state == STATE_WAITING_FOR_GIL &&
-                           !awaits_own_threads(analysis, sum->key.stack);
+            bool awaits = sum->key.state != STATE_RUNNING &&
+                          awaits_own_threads(analysis, stack_with_call(&sum->key));
+            bool is_lost = sum->key.state == STATE_WAITING_FOR_GIL && !awaits;
+            awaited_ns += awaits ? (double)sum->ns : 0;
             seconds[is_lost] += (double)sum->ns;
             waits += is_lost ? sum->count : 0;
         }
     }
     struct finding finding = new_finding(analysis);
     finding.cost_s = analysis->loop->total_s * seconds[true] / (seconds[true] + seconds[false]);
+    /* A loop that depends on those threads can be no faster than they are. */
+    if (awaited_ns >= MIN_SHARE * (seconds[true] + seconds[false])) {
+        finding.cost_s = fmin(finding.cost_s, analysis->loop->total_s - others_running_s(profile));
+    }
     EACH_EARLIER (other, analysis) {
         finding.cost_s -= other->cause == CAUSE_GIL ? other->cost_s : 0;
     }

@@ -111,6 +111,9 @@ static bool waits_for_busy_threads(const struct finding *finding) {
     /* On a busy machine, threads that are ready to run get less of a core than they would use. */
     double others =
         fmax(use.others_cpu_s / use.metered_s, series_rate(analysis, "runnable_s") - (1 - waiting));
+    if (may_have_spinning_pool(analysis->profile, analysis->table)) {
+        others = others_running_s(analysis->profile) / analysis->loop->total_s;
+    }
     return waiting >= DOMINANT && others >= BUSY && analysis->profile->ranks == 1;
 }
 

@@ -178,7 +178,8 @@ static void find_wait_for_queue(const struct analysis *analysis) {
     say_workers(&finding);
     advise_at(&finding, finding.culprit.frame,
               computes ? "share that work among more processes, or do it once before the loop"
-                       : "start more producers, so that several of those waits run at once");
+                       : "start more producers, so that several of those waits run at once, unless "
+                         "the source sets the pace");
     add_finding(&finding, NULL);
 }
 

@@ -340,6 +340,21 @@ static double time_to_stop_workers(const struct analysis *analysis) {
     return seconds;
 }
 
+static bool runs_in_other_steps(const struct finding *finding, uint32_t frame) {
+    const struct stacks *stacks = stacks_of(finding->analysis);
+    double seconds[2] = {0};
+    ARRAY_EACH (sample, finding->analysis->table->samples) {
+        if (sample->step != NO_STEP && !finding_covers(finding, sample->step)) {
+            bool is_within = false;
+            EACH_FRAME (each, stacks, sample->stack) {
+                is_within |= symbol_of(stacks, each) == symbol_of(stacks, frame);
+            }
+            seconds[is_within] += sample->seconds;
+        }
+    }
+    return seconds[true] > seconds[false] / 4;
+}
+
 /* Returns the user's function, or else the section, that runs only now and then; or NULL. */
 static const char *name_of_extra_work(const struct finding *finding) {
     uint32_t frame = finding->culprit.frame;
@@ -354,9 +369,9 @@ static const char *name_of_extra_work(const struct finding *finding) {
     if (!finding->affected.period || node_is_named(node, DATA_NAME) || is_simulators) {
         return NULL;
     }
-    return strcmp(function, "<module>") != 0                              ? function
-           : !node->loop && 2 * node->calls <= analysis->loop->step_count ? node->name
-                                                                          : NULL;
+    return strcmp(function, "<module>") != 0 && !runs_in_other_steps(finding, frame) ? function
+           : !node->loop && 2 * node->calls <= analysis->loop->step_count            ? node->name
+                                                                                     : NULL;
 }
 
 static void advise(struct finding *finding) {
