@@ -65,7 +65,7 @@ static bool ask_in_journal(struct thread *thread, const struct feed *feed) {
                        !journal_is_full(journal) &&
                        (journal->asks < MAX_READ_AHEAD || finder->groups_batches);
     if (reads_ahead || (!has_step && awaits_first_ask(thread))) {
-        journal_ask(thread, feed);
+        journal_ask(thread, feed, validation_is_possible(thread, feed));
         return true;
     }
     if (is_own && validation_is_in_doubt(thread)) {
@@ -119,7 +119,7 @@ void feed_ask(const struct feed *feed) {
         }
     } else if (!step && may_step) {
         journal_start(thread, feed);
-        journal_ask(thread, feed);
+        journal_ask(thread, feed, validation_is_possible(thread, feed));
     }
 }
 

@@ -5,7 +5,6 @@
 #include "job/autoloop/found_steps.h"
 #include "job/autoloop/held_collections.h"
 #include "job/autoloop/last_step.h"
-#include "job/autoloop/validation.h"
 #include "job/probe/frames.h"
 
 static const lap_name *guess_of(const struct finder *finder) {
@@ -86,10 +85,10 @@ bool journal_is_full(const struct journal *journal) {
     return journal->depth == JOURNAL_DEPTH || journal->count + JOURNAL_DEPTH + 3 > room_of(journal);
 }
 
-void journal_ask(struct thread *thread, const struct feed *feed) {
+void journal_ask(struct thread *thread, const struct feed *feed, bool may_validate) {
     struct journal *journal = &thread->finder->journal;
     journal->feed = *feed;
-    journal->may_validate = validation_is_possible(thread, feed);
+    journal->may_validate = may_validate;
     journal->asks++;
     journal->entries[journal->count++] = (struct journal_entry){ENTRY_ASK, .at = ticks_now()};
     publish_guess(thread);

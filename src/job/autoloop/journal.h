@@ -9,7 +9,7 @@
 #include "job/autoloop/finder.h"
 
 void journal_start(struct thread *thread, const struct feed *feed);
-void journal_ask(struct thread *thread, const struct feed *feed);
+void journal_ask(struct thread *thread, const struct feed *feed, bool may_validate);
 
 /* Logs a request that ends one step and begins the next, while the loop's name is in doubt. */
 void journal_hold_step(struct thread *thread);
