@@ -1,5 +1,6 @@
 /* A process's memory rises step by step. It is a leak, pages that a forked worker copies, a heap
  * that is fragmented, or a buffer that fills. */
+#include "analysis/bounded_buffers.h"
 #include "analysis/device_memory.h"
 #include "analysis/memory_trend.h"
 #include "analysis/rule.h"
@@ -9,8 +10,6 @@
 static const double MIN_SHARE = 0.3;   /* of the growth, for what is named as its cause */
 static const double MIN_COPIED = 64e6; /* any forked Python copies some tens of megabytes */
 static const double MIN_NOTED = 64e6;
-/* Of the growth. The rest is put down to the error in estimating the size of a buffer's items. */
-static const double ALL_IN_BUFFERS = 0.85;
 
 struct growth {
     const struct process_memory *memory;
@@ -179,41 +178,6 @@ static bool say_filling(struct finding *finding, const struct growth *growth, co
     return fits;
 }
 
-/* A process's deques that have a maxlen, and its caches that have a maxsize. */
-struct buffers {
-    double share;      /* of the growth */
-    double room_bytes; /* that they have yet to fill */
-    const char *largest;
-    const char *stops; /* a cache also stops once it has every key; NULL for no container */
-};
-
-static struct buffers buffers_in(const struct analysis *analysis, const struct growth *growth) {
-    const struct step_table *table = analysis->table;
-    const struct memory_trend *trend = &growth->trend;
-    struct buffer_reading first = {0};
-    struct buffer_reading filling = {0};
-    struct buffer_reading last = {0};
-    ARRAY_EACH (reading, growth->memory->buffers) {
-        last = *reading;
-        first = first.bytes > 0 ? first : last;
-        filling = last.bytes < last.full_bytes && last.bytes > filling.bytes ? last : filling;
-    }
-    double steps = step_at(table, trend->last.time) - step_at(table, trend->first.time);
-    double filling_steps = step_at(table, filling.time) - step_at(table, first.time);
-    double bytes = (filling.bytes - first.bytes) / filling_steps * steps;
-    /* A buffer that stopped filling long ago says nothing of what has grown since. */
-    if (last.time > filling.time) {
-        bytes = fmin(bytes, (fmax(last.bytes, filling.bytes) - first.bytes) / ALL_IN_BUFFERS);
-    }
-    double since_bytes =
-        bytes / steps * fmax(step_at(table, trend->last.time) - step_at(table, last.time), 0);
-    return (struct buffers){filling_steps > 0 ? bytes / trend->bytes : 0,
-                            fmax(last.full_bytes - last.bytes - since_bytes, 0),
-                            filling.is_cache ? "an lru_cache that has a maxsize"
-                                             : "a deque that has a maxlen",
-                            filling.is_cache ? "by about" : "at about"};
-}
-
 /* A leak grows by the step, so it gains less in a given time if the steps were slower while it was
  * sampled. Samples of a loop that had nearly stopped say too little to be scaled up further. */
 static double sampled_share(const struct step_table *table, const struct growth *growth,
@@ -225,18 +189,26 @@ static double sampled_share(const struct step_table *table, const struct growth 
     return share_of_growth(record, &growth->trend, gained_bytes) / fmin(fmax(pace, least_pace), 1);
 }
 
-/* Returns the line that leaks beside the buffers: one that has their share is what fills them. If
- * two lines allocate about as much, either may be the leak, and the second is the `rival`. */
-static struct allocator line_beside(const struct analysis *analysis,
-                                    const struct memory_record *record, double buffers_share,
-                                    struct allocator *rival) {
-    struct allocator top = top_allocating_line(analysis->folding, record, 0);
-    struct allocator next = top_allocating_line(analysis->folding, record, top.frame);
-    if (!next.frame || fabs(top.bytes / top.all_bytes - buffers_share) >= MIN_SHARE / 2) {
-        return top;
-    }
-    *rival = next.bytes < ALL_IN_BUFFERS * top.bytes ? *rival : next;
-    return rival->frame ? top : next;
+static struct culprit culprit_of(const struct analysis *analysis,
+                                 const struct allocator *allocator) {
+    uint32_t frame = allocator->frame;
+    return (struct culprit){frame,
+                            .line = frame ? stacks_frame(stacks_of(analysis), frame)->line : 0};
+}
+
+static void say_fragmentation(struct finding *finding, const struct memory_record *record) {
+    const struct analysis *analysis = finding->analysis;
+    finding->diagnosis = "fragmented_heap";
+    say(finding, ". That is no leak: the heap is fragmented, as small blocks that stay keep "
+                 "the room of larger ones that were freed from being used again");
+    struct allocator large = top_allocator(analysis->folding, record, true);
+    finding->culprit = culprit_of(analysis, &large);
+    say_frame(finding, ". Most of those are allocated in ");
+    advise_at(finding, 0,
+              "keep what stays from each step as Python numbers, or in one array that is "
+              "allocated in advance, and not as small tensors or arrays. Or set "
+              "MALLOC_MMAP_THRESHOLD_=65536, which keeps large blocks out of the heap "
+              "at some cost in speed");
 }
 
 static void report_growth(const struct analysis *analysis, const struct growth *growth) {
@@ -251,16 +223,10 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     double live_share = sampled_share(analysis->table, growth, top.all_bytes);
     double free_share =
         sampled_share(analysis->table, growth, (double)record->free_heap_gained_bytes);
-    struct buffers buffers = buffers_in(analysis, growth);
-    /* What is allocated anew beside a buffer whose pages are being touched is no part of that. */
-    double reserved_share = fmax(reserved / trend->bytes, live_share);
-    if (!(buffers.share >= MIN_SHARE / 2) && trend->first.bytes[MEMORY_RESERVED] > 0 && top.frame &&
-        fmin(reserved / trend->bytes, live_share) >= 1 - ALL_IN_BUFFERS &&
-        reserved_share < 1 - MIN_SHARE) {
-        buffers =
-            (struct buffers){1 - reserved_share, .largest = "a buffer that was allocated earlier"};
-    }
-    bool is_partly_bounded = buffers.share >= MIN_SHARE / 2 && buffers.share < ALL_IN_BUFFERS;
+    struct buffers buffers = containers_in(analysis->table, growth->memory, trend);
+    buffers = buffers.share >= SOME_IN_BUFFERS || !top.frame ? buffers
+                                                             : preallocated_in(trend, live_share);
+    bool is_partly_bounded = buffers.share >= SOME_IN_BUFFERS && buffers.share < ALL_IN_BUFFERS;
     if (is_partly_bounded) {
         say(&finding, ". About ");
         add_share(&finding.text, buffers.share);
@@ -268,14 +234,13 @@ static void report_growth(const struct analysis *analysis, const struct growth *
     }
     struct allocator rival = {0};
     top = is_partly_bounded && top.frame && buffers.stops
-              ? line_beside(analysis, record, buffers.share, &rival)
+              ? line_beside(analysis->folding, record, buffers.share, &rival)
               : top;
     bool is_bounded = false;
     if (buffers.share >= ALL_IN_BUFFERS) {
         is_bounded = say_filling(&finding, growth, buffers.largest, buffers.stops,
                                  (double)trend->last.bytes[MEMORY_HELD] + buffers.room_bytes);
-        finding.culprit = (struct culprit){
-            top.frame, .line = top.frame ? stacks_frame(stacks_of(analysis), top.frame)->line : 0};
+        finding.culprit = culprit_of(analysis, &top);
         say_frame(&finding, ". Its items are allocated in ");
     } else if (top.frame && (live_share >= MIN_SHARE || (is_partly_bounded && !buffers.stops)) &&
                live_share >= free_share / 2) {
@@ -289,19 +254,7 @@ static void report_growth(const struct analysis *analysis, const struct growth *
             add_symbol_place(&finding.text, stacks_of(analysis), frame->symbol, frame->line);
         }
     } else if (free_share >= MIN_SHARE) {
-        finding.diagnosis = "fragmented_heap";
-        say(&finding, ". That is no leak: the heap is fragmented, as small blocks that stay keep "
-                      "the room of larger ones that were freed from being used again");
-        struct allocator large = top_allocator(analysis->folding, record, true);
-        finding.culprit = (struct culprit){
-            large.frame,
-            .line = large.frame ? stacks_frame(stacks_of(analysis), large.frame)->line : 0};
-        say_frame(&finding, ". Most of those are allocated in ");
-        advise_at(&finding, 0,
-                  "keep what stays from each step as Python numbers, or in one array that is "
-                  "allocated in advance, and not as small tensors or arrays. Or set "
-                  "MALLOC_MMAP_THRESHOLD_=65536, which keeps large blocks out of the heap "
-                  "at some cost in speed");
+        say_fragmentation(&finding, record);
     } else if (trend->first.bytes[MEMORY_RESERVED] > 0 && reserved < MIN_SHARE * trend->bytes) {
         is_bounded = say_filling(&finding, growth, "a buffer that was allocated earlier", "by",
                                  (double)trend->last.bytes[MEMORY_RESERVED]);
@@ -324,7 +277,9 @@ static void report_growth(const struct analysis *analysis, const struct growth *
 
 /* One process's buffer must not hide a smaller leak in another. */
 static double unbounded_bytes(const struct analysis *analysis, const struct growth *growth) {
-    double share = growth->measure == MEMORY_HELD ? buffers_in(analysis, growth).share : 0;
+    double share = growth->measure == MEMORY_HELD
+                       ? containers_in(analysis->table, growth->memory, &growth->trend).share
+                       : 0;
     return growth->trend.bytes * (1 - fmin(fmax(share, 0), ALL_IN_BUFFERS));
 }
 
