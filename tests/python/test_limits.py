@@ -104,11 +104,12 @@ def test_with_no_address_space_the_job_goes_on(tmp_path):
 
 def test_memory_stays_flat_as_threads_tasks_and_passes_come_and_go(tmp_path):
     source = """
-        import asyncio, ctypes, threading, laptime
+        import asyncio, ctypes, sys, threading, laptime
 
         # Python 3.15 asks for huge pages, and the kernel fills one at a time of its own choosing.
         PR_SET_THP_DISABLE = 41
-        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
         @laptime.timed
         def items():
