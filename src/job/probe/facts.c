@@ -5,12 +5,11 @@
 
 #include "job/probe/arena.h"
 #include "job/probe/controls.h"
+#include "job/probe/process.h"
 #include "job/probe/steps.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
-
-#include "job/probe/process.h"
 #endif
 
 bool facts_are_wanted(void) { return ACQUIRE(controls.recording) && !LOAD(controls.disabled); }
