@@ -46,12 +46,7 @@ static double calls_a_step(const struct analysis *analysis, const char *section)
 static bool is_helper(const struct analysis *analysis, uint32_t site) {
     double seconds[2] = {0};
     ARRAY_EACH (sample, analysis->table->samples) {
-        bool is_within = false;
-        EACH_FRAME (frame, stacks_of(analysis), site ? sample->stack : 0) {
-            is_within |=
-                symbol_of(stacks_of(analysis), frame) == symbol_of(stacks_of(analysis), site);
-        }
-        seconds[is_within] += sample->seconds;
+        seconds[stack_has_function(stacks_of(analysis), sample->stack, site)] += sample->seconds;
     }
     return seconds[true] > 0 && seconds[false] > 0.005 * seconds[true];
 }

@@ -112,3 +112,12 @@ bool is_in_sections(const struct profile *profile, uint32_t node, const char *pa
     }
     return !pattern;
 }
+
+bool stack_has_function(const struct stacks *stacks, uint32_t leaf, uint32_t frame) {
+    EACH_FRAME (each, stacks, frame ? leaf : 0) {
+        if (symbol_of(stacks, each) == symbol_of(stacks, frame)) {
+            return true;
+        }
+    }
+    return false;
+}

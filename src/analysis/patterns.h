@@ -22,6 +22,9 @@ bool symbol_matches(const struct stacks *stacks, uint32_t symbol, const char *pa
 /* Returns the outermost frame that matches, or 0. */
 uint32_t find_in_stack(const struct stacks *stacks, uint32_t leaf, const char *patterns);
 
+/* Whether the stack has the function of that frame, which may be 0. */
+bool stack_has_function(const struct stacks *stacks, uint32_t leaf, uint32_t frame);
+
 /* Whether the sample is in what a loop is there to do, such as a model's layers or a simulator. */
 bool is_expected_work(const struct folding *folding, const struct sample_key *key);
 

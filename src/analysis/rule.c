@@ -133,3 +133,13 @@ void add_finding_as_worded(struct finding *finding) {
 }
 
 void add_note(struct finding *finding) { add_to(&finding->analysis->findings->notes, finding); }
+
+bool is_steady_step(const void *context, int64_t step) {
+    const struct analysis *analysis = context;
+    EACH_EARLIER (finding, analysis) {
+        if (finding->rule->layer != LAYER_TREND && finding_covers(finding, step)) {
+            return false;
+        }
+    }
+    return step != NO_STEP;
+}

@@ -84,3 +84,7 @@ void add_finding_as_worded(struct finding *finding);
 
 /* Adds it as a note instead. */
 void add_note(struct finding *finding);
+
+/* Whether no earlier finding, other than a trend, covers the step. `context` is the analysis, so
+ * that it can filter table_sum_samples. */
+bool is_steady_step(const void *context, int64_t step);

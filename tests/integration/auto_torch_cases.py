@@ -201,33 +201,28 @@ def case_a_second_phase_that_sums_its_losses_is_training():
     assert {name: row["steps"] for name, row in loops().items()} == {"train": 21}
 
 
-def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
+def steps_with_a_second_phase(batches, pause_ms):
+    """Six ordinary batches, and then some whose losses are summed in fours."""
     (model, optimizer), losses = parts(), []
     for batch in loader(6):
         learn(model, optimizer, batch)
-    for batch in loader(12):
+    for batch in loader(batches):
         losses.append(model(**batch)["loss"])
+        tick(pause_ms)
         if len(losses) == 4:
             sum(losses).backward()
             optimizer.step()
             losses = []
     at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 18}
+    return {name: row["steps"] for name, row in loops().items()}
+
+
+def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
+    assert steps_with_a_second_phase(12, pause_ms=0) == {"train": 18}
 
 
 def case_a_second_phase_that_sums_slow_losses_is_training():
-    (model, optimizer), losses = parts(), []
-    for batch in loader(6):
-        learn(model, optimizer, batch)
-    for batch in loader(8):
-        losses.append(model(**batch)["loss"])
-        tick(1500)
-        if len(losses) == 4:
-            sum(losses).backward()
-            optimizer.step()
-            losses = []
-    at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 14}
+    assert steps_with_a_second_phase(8, pause_ms=1500) == {"train": 14}
 
 
 def case_a_sum_of_losses_with_one_more_term_is_training():

@@ -203,19 +203,10 @@ static void examine(const struct analysis *analysis, const struct sample_sums *s
     }
 }
 
-static bool is_steady(const void *context, int64_t step) {
-    const struct analysis *analysis = context;
-    EACH_EARLIER (finding, analysis) {
-        if (finding->rule->layer != LAYER_TREND && finding_covers(finding, step)) {
-            return false;
-        }
-    }
-    return step != NO_STEP;
-}
-
 static void find(const struct analysis *analysis) {
     struct sample_sums steady = {0};
-    analysis->findings->failed |= !table_sum_samples(analysis->table, is_steady, analysis, &steady);
+    analysis->findings->failed |=
+        !table_sum_samples(analysis->table, is_steady_step, analysis, &steady);
     for (size_t column = 0; column < analysis->width; column++) {
         uint32_t node = node_of_column(analysis, column);
         /* Samples cannot tell the time that was added to a section from its own. */

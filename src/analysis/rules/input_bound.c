@@ -143,10 +143,7 @@ static void find_wait_for_queue(const struct analysis *analysis) {
     double seconds[SAMPLE_COMPARES + 1] = {0};
     ARRAY_EACH (sample, analysis->table->samples) {
         struct sample_key key = key_of_sample(sample);
-        bool is_steady = sample->step != NO_STEP;
-        EACH_EARLIER (other, analysis) {
-            is_steady &= other->rule->layer == LAYER_TREND || !finding_covers(other, sample->step);
-        }
+        bool is_steady = is_steady_step(analysis, sample->step);
         seconds[is_steady ? awaits_item(analysis, &key, analysis->node) : SAMPLE_IGNORED] +=
             sample->seconds;
     }

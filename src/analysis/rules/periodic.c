@@ -345,11 +345,7 @@ static bool runs_in_other_steps(const struct finding *finding, uint32_t frame) {
     double seconds[2] = {0};
     ARRAY_EACH (sample, finding->analysis->table->samples) {
         if (sample->step != NO_STEP && !finding_covers(finding, sample->step)) {
-            bool is_within = false;
-            EACH_FRAME (each, stacks, sample->stack) {
-                is_within |= symbol_of(stacks, each) == symbol_of(stacks, frame);
-            }
-            seconds[is_within] += sample->seconds;
+            seconds[stack_has_function(stacks, sample->stack, frame)] += sample->seconds;
         }
     }
     return seconds[true] > seconds[false] / 4;

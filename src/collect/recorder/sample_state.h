@@ -51,8 +51,8 @@ struct sampled_process {
     struct target *target;
     uint64_t rests_until; /* a copy, so that a round need not touch the target */
     uint32_t frame;       /* its SYMBOL_PROCESS */
-    bool
-        is_past_its_loop; /* its main thread has left a found loop, whose last step is still open */
+    /* Its main thread has left a found loop, whose last step is still open. */
+    bool is_past_its_loop;
     bool is_named_as_python;
     bool is_judged; /* whether it is a launcher */
     bool is_alone;
