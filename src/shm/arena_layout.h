@@ -180,7 +180,11 @@ struct arena_lane {
     _Atomic uint64_t latest_begin; /* of any section, in ticks */
     _Atomic int64_t step;          /* the number of the thread's innermost open step */
     _Atomic bool is_open_ended;    /* that step is a found one, whose loop may be over by now */
-    _Atomic arena_ref ring;        /* valid while the lane's VIEW_RECORDING is current */
+    /* While the job cannot tell yet which loop or phase it is in, `open_path` and `step` are its
+     * guess. This is when that began, in ticks, and otherwise 0. */
+    _Atomic uint64_t guessed_since;
+    _Atomic uint32_t slow_guess; /* the likelier path if the doubt lasts for seconds, or 0 */
+    _Atomic arena_ref ring;      /* valid while the lane's VIEW_RECORDING is current */
     struct arena_lane_view views[VIEW_COUNT];
 };
 

@@ -19,6 +19,7 @@ struct position {
     uint32_t path;
     int64_t lane_step;
     int64_t process_step;
+    uint64_t guessed_at; /* when it was read, on CLOCK_MONOTONIC, if it is only a guess; else 0 */
 };
 
 struct capture {
@@ -38,6 +39,7 @@ struct position_addresses {
     uint64_t path;
     uint64_t lane_step;
     uint64_t process_step;
+    uint64_t guessed_since;
 };
 
 struct capture_request {

@@ -1,5 +1,7 @@
 """Reinforcement learning. On the test clock an environment's step takes 16 ms, and a reset 32."""
 
+import asyncio
+import collections
 import copy
 import gc
 import inspect
@@ -257,6 +259,119 @@ def case_the_users_sections_and_collections_lie_where_they_ran():
     check_rounds(3, 12, 6, found)
     assert found["train/update/log"] == (3, 300)
     assert found["train/rollout/[gc]"][0] == 11
+
+
+LENGTHS = (3, 7, 2, 7, 7, 5)
+STEPS = sum(LENGTHS)
+
+
+def case_the_users_sections_lie_where_they_ran_in_rounds_of_any_length():
+    environment, model, optimizer = parts()
+    environment.step(0)
+    for length, updates in zip(LENGTHS, (2, 1, 3, 1, 1, 2), strict=True):
+        for _ in range(length):
+            with laptime.section("act"), torch.no_grad():
+                model(STATE)
+            environment.step(0)
+        spend("returns", 100)
+        for _ in range(updates):
+            spend("act", 1)
+            with laptime.section("learn"):
+                update(model, optimizer, 1)
+    found = at_exit()
+    assert (found["train"][0], found["train/rollout"]) == (6, (STEPS + 1, 18 * STEPS + 16))
+    assert found["train/rollout/act"] == found["train/rollout/act/policy"] == (STEPS, 2 * STEPS)
+    assert (found["train/update/returns"], found["train/update/act"]) == ((6, 600), (10, 10))
+    assert found["train/update/learn"] == (10, 140)
+    assert found["train/update"] == (6, 750)
+
+
+def case_the_users_values_move_no_phase():
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        for _ in range(length):
+            roll_out(environment, model, 1)
+            laptime.counter("reward", 1)
+            laptime.add("simulated", 0.001)
+        tick(100)
+        update(model, optimizer, 1)
+        laptime.counter("loss", 2)
+    found = at_exit()
+    assert (found["train"][0], found["train/update"]) == (6, (6, 6 * 114))
+    assert found["train/rollout/simulated"][0] + found["train/update/simulated"][0] == STEPS
+    counters = laptime.stats().to_dict()["counters"]
+    assert sum(each["count"] for each in counters if each["name"] == "reward") == STEPS
+
+
+def case_a_section_that_the_user_names_as_laptime_does_counts_once():
+    environment, model, optimizer = parts()
+    environment.step(0)
+    for length in LENGTHS:
+        for _ in range(length):
+            with laptime.section("policy"):
+                model(STATE)
+            environment.step(0)
+        with laptime.section("update"):
+            with laptime.section("forward"):
+                loss = model(STATE)["loss"]
+            loss.backward()
+            optimizer.step()
+    found = at_exit()
+    assert found["train/rollout/policy"] == (STEPS, 2 * STEPS)
+    assert (found["train/update"], found["train/update/forward"]) == ((6, 84), (6, 12))
+    assert max(name.count("/") for name in found) == 2
+
+
+def case_a_loader_begins_the_update_in_rounds_of_any_length():
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        roll_out(environment, model, length)
+        tick(100)
+        for batch in loader(2):
+            model(**batch)["loss"].backward()
+            optimizer.step()
+    found = at_exit()
+    check_rounds(6, STEPS, 12, found)
+    assert found["train/update"] == (6, 6 * 130)
+
+
+def case_what_cannot_wait_adds_no_round():
+    @laptime.timed
+    def observe():
+        yield
+
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        for _ in range(length):
+            list(observe())
+            environment.step(0)
+        update(model, optimizer, 1)
+    found = at_exit()
+    assert (found["train"][0], found["train/update"][0], found["train/rollout"][0]) == (6, 6, STEPS)
+
+
+def case_a_section_that_waits_for_its_phase_is_never_lost():
+    async def elsewhere():
+        spend("task", 1)
+
+    environment, model, optimizer = parts()
+    roll_out(environment, model, 3)
+    spend("seen", 5)
+    assert sum(calls for name, (calls, _) in totals().items() if name.endswith("seen")) == 1
+    roll_out(environment, model, 1)
+    with laptime.section("around"):
+        asyncio.run(elsewhere())
+    roll_out(environment, model, 1)
+    for _ in range(500):
+        spend("many", 1)
+    update(model, optimizer, 1)
+    roll_out(environment, model, 1)
+    spend("last", 7)
+    found = at_exit()
+    calls = collections.Counter()
+    for name, (count, _) in found.items():
+        calls[name.rpartition("/")[2]] += count
+    assert [calls[name] for name in ("around", "task", "many", "last")] == [1, 1, 500, 1]
 
 
 def case_the_users_own_steps_come_first():

@@ -3,6 +3,7 @@
 import pytest
 from cases import cases_in, run_case, server
 from laptime import _auto
+from samples import read_samples, seconds, within
 from support import (
     LAPTIME,
     ROOT,
@@ -165,3 +166,41 @@ def test_each_trio_task_has_its_own_sections(tmp_path):
     record_script(tmp_path, source)
     paths = [row["path"] for row in report(tmp_path / "run")["sections"]]
     assert sorted(paths) == [["first"], ["first", "reply"], ["second"], ["second", "reply"]]
+
+
+@pytest.mark.parametrize(
+    ("pause_s", "options"), [(0.05, ()), (0.05, ("--native",)), (0.7, ("--hang-after", "1"))]
+)
+def test_samples_lie_in_their_phase_in_rounds_of_any_length(tmp_path, pause_s, options):
+    """The last case pauses for longer than a sample can wait."""
+    need_module("gymnasium", "torch")
+    source = f"""
+        import gymnasium, time, torch
+        environment, model = gymnasium.make("Pendulum-v1"), torch.nn.Linear(3, 1)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        def act(): time.sleep(0.02)
+        def returns(): time.sleep({pause_s})
+        def log(): time.sleep({pause_s})
+        environment.reset()
+        environment.step([0])
+        for length in (2, 5, 3):
+            for _ in range(length):
+                model(torch.ones(3))
+                act()
+                environment.step([0])
+            returns()
+            model(torch.ones(3)).backward()
+            optimizer.step()
+            log()
+        environment.step([0])
+    """
+    record_script(tmp_path, source, "--rate", "500", *options)
+    samples = read_samples(tmp_path / "run")
+    places = {"act": ("train", "rollout"), "returns": ("train", "update"), "log": ("train",)}
+    for function, place in places.items():
+        own = within(samples, function)
+        # The recorder may lose its core between reading a stack and reading its section.
+        assert seconds([each for each in own if each.section == place]) > 0.9 * seconds(own)
+    steps = [each.step for each in within(samples, "returns") if each.section == places["returns"]]
+    assert steps == sorted(steps)
+    assert set(steps) <= {0, 1, 2}

@@ -24,9 +24,11 @@ void recall_position(void *context, pid_t thread_id, uint64_t time, struct posit
     if (capacity == 0) {
         return;
     }
+    bool is_guess = ACQUIRE(lane->guessed_since) != 0;
     uint32_t open = ACQUIRE(lane->open_path);
     int64_t step = ACQUIRE(lane->step);
     uint64_t latest_begin = ACQUIRE(lane->latest_begin);
+    is_guess |= ACQUIRE(lane->guessed_since) != 0;
     uint64_t head = ACQUIRE(ring->head);
     learn_paths(process);
     const struct job_clock clock = clock_of(recorder, process);
@@ -38,7 +40,7 @@ void recall_position(void *context, pid_t thread_id, uint64_t time, struct posit
      * If none does, the thread was in one that is still open. */
     uint32_t spanning = ROOT_PATH;
     uint32_t first_after = job_time(&clock, latest_begin) > moment ? open : ROOT_PATH;
-    uint64_t spanning_at = 0;
+    uint64_t numbered_at = 0;
     uint64_t oldest = head - MIN_OF(head, capacity / 2);
     for (uint64_t at = head; at-- > oldest;) {
         struct ring_event entry = ring->events[at & (capacity - 1)];
@@ -53,10 +55,14 @@ void recall_position(void *context, pid_t thread_id, uint64_t time, struct posit
         first_after = path;
         if (end - moment <= entry.word >> EVENT_NS_SHIFT) {
             spanning = path;
-            spanning_at = at;
+            numbered_at = at;
+        } else if (is_guess && spanning == ROOT_PATH) {
+            /* The lane does not say what is really open, but what ended since lay within that. */
+            open = snapshot->paths.items[path].parent;
+            numbered_at = at;
         }
     }
-    for (uint64_t at = spanning_at; at-- > oldest;) {
+    for (uint64_t at = numbered_at; at-- > oldest;) {
         struct ring_event entry = ring->events[at & (capacity - 1)];
         if (ring_event_kind(entry) == EVENT_STEP_NUMBER) {
             step = (int64_t)entry.ticks;

@@ -57,6 +57,12 @@ struct sampled_process {
     bool is_judged; /* whether it is a launcher */
     bool is_alone;
     ARRAY(uint32_t) sections; /* the frame of each path */
+    /* The main thread's samples that wait for the job to find out where they belong. */
+    ARRAY(struct held_sample {
+        struct sample sample;
+        struct position guess;
+        uint32_t slow_guess; /* as in arena_lane */
+    }) held;
 };
 
 /* The state of counted calls: for the whole recorder, and then for one process. */

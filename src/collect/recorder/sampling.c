@@ -36,7 +36,7 @@ void sampling_start(struct recorder *recorder) {
 static void locate(void *context, pid_t thread_id, struct position *position,
                    struct position_addresses *addresses) {
     struct watched *process = context;
-    *position = (struct position){ROOT_PATH, NO_STEP, NO_STEP};
+    *position = (struct position){ROOT_PATH, NO_STEP, NO_STEP, 0};
     *addresses = (struct position_addresses){0};
     if (!process->arena) {
         return;
@@ -49,6 +49,8 @@ static void locate(void *context, pid_t thread_id, struct position *position,
         base += (uint64_t)((const char *)lane - (const char *)process->arena);
         position->path = LOAD(lane->open_path);
         position->lane_step = LOAD(lane->step);
+        position->guessed_at = LOAD(lane->guessed_since) ? ticks_reference_ns() : 0;
+        addresses->guessed_since = base + offsetof(struct arena_lane, guessed_since);
         addresses->path = base + offsetof(struct arena_lane, open_path);
         addresses->lane_step = base + offsetof(struct arena_lane, step);
     }
@@ -123,35 +125,30 @@ static void take(void *context, const struct thread_sample *taken) {
     if (process->arena && position.path >= process->snapshot.paths.count) {
         learn_paths(process);
     }
-    uint32_t path =
+    position.path =
         snapshot_is_timed_path(&process->snapshot, position.path) ? position.path : ROOT_PATH;
-    bool is_past = is_past_its_loop(process, taken, path);
+    bool is_past = is_past_its_loop(process, taken, position.path);
     if (taken->thread_id == process->pid) {
         process->sampled.is_past_its_loop = is_past;
     }
     if (is_past) {
-        path = ROOT_PATH;
-        position.process_step = NO_STEP;
+        position = (struct position){ROOT_PATH, NO_STEP, NO_STEP, 0};
     }
-    const struct snapshot_path *section = path ? &process->snapshot.paths.items[path] : NULL;
-    bool has_own_step = section && (section->kind == PATH_LOOP || section->loop != ROOT_PATH);
     uint64_t now = recorder_now(recorder);
     uint64_t age = ticks_reference_ns() - taken->time;
     uint32_t owner =
         process->sampled.frame
             ? stacks_add_frame(&recorder->sampling.stacks, process->sampled.frame, taken->thread, 0)
             : 0;
-    struct sample sample = {.key = {process->id, (uint32_t)taken->thread_id, owner,
-                                    section_frame(recorder, process, path), taken->stack,
+    struct sample sample = {.key = {process->id, (uint32_t)taken->thread_id, owner, 0, taken->stack,
                                     (uint16_t)taken->state, taken->holds_gil},
                             .time = now - MIN_OF(age, now),
-                            .ns = taken->ns,
-                            .step = has_own_step ? position.lane_step : position.process_step};
+                            .ns = taken->ns};
     if (taken->state == STATE_RUNNING) {
         process->memory.running_stack = taken->stack;
     }
     note_hot_stack(recorder, process, taken->stack, 1);
-    keep_sample(recorder, &sample);
+    place_sample(process, &sample, position);
 }
 
 static struct sample_sink sink_of(struct watched *process) {
@@ -168,6 +165,7 @@ struct target *target_of(struct recorder *recorder, struct watched *process) {
 }
 
 void move_sampling(struct watched *from, struct watched *to) {
+    place_held_samples(from);
     to->sampled =
         (struct sampled_process){from->sampled.recorder, from->sampled.target, .frame = 0};
     from->sampled.target = NULL;
@@ -178,6 +176,8 @@ void move_sampling(struct watched *from, struct watched *to) {
 
 void stop_sampling_process(struct watched *process) {
     target_free(process->sampled.target);
+    place_held_samples(process);
+    free(process->sampled.held.items);
     free(process->sampled.sections.items);
     process->sampled = (struct sampled_process){0};
 }

@@ -238,6 +238,10 @@ void move_sampling(struct watched *from, struct watched *to);
 void stop_sampling_process(struct watched *process);
 void sampling_free(struct sampling *sampling);
 
+/* sample_placement.c. The second gives up waiting, and is for a process that has ended. */
+void place_sample(struct watched *process, const struct sample *sample, struct position position);
+void place_held_samples(struct watched *process);
+
 /* sample_store.c */
 void keep_sample(struct recorder *recorder, const struct sample *sample);
 void write_new_stacks(struct recorder *recorder);

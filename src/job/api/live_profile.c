@@ -41,7 +41,8 @@ static void set_spans(struct profile *profile) {
 
 struct profile *live_profile(void) {
     if (thread_if_joined()) {
-        thread_enter(); /* another thread may have asked this one to end a step */
+        /* Entering also ends any step that another thread has asked this one to end. */
+        finder_release_kept(thread_enter());
     }
     probe_lock();
     struct shared_memory arena = arena_memory;

@@ -20,12 +20,17 @@ void finder_update_check(struct thread *thread) {
     }
 }
 
+void finder_close_journal(struct thread *thread) {
+    thread->finder->journal.stack = NULL;
+    PUBLISH(thread->nodes.lane->guessed_since, 0);
+    finder_update_check(thread);
+}
+
 void finder_follow_task(struct thread *thread) {
-    struct journal *journal = &thread->finder->journal;
+    const struct journal *journal = &thread->finder->journal;
     struct evaluation *evaluation = &thread->finder->evaluation;
     if (journal->stack && journal->stack != thread->stack) {
-        journal->stack = NULL;
-        finder_update_check(thread);
+        finder_close_journal(thread);
     }
     if (evaluation->held_count > 0 && evaluation->stack != thread->stack) {
         evaluation->held_count = 0;

@@ -122,12 +122,17 @@ enum { JOURNAL_ENTRIES = 192, JOURNAL_ROOM = 2048, JOURNAL_DEPTH = 8 };
 enum { MAX_READ_AHEAD = 4 };
 
 struct journal_entry {
-    enum { ENTRY_ASK, ENTRY_BEGIN, ENTRY_END, ENTRY_ITEMS } kind;
+    enum { ENTRY_ASK, ENTRY_BEGIN, ENTRY_END, ENTRY_ITEMS, ENTRY_COUNTER, ENTRY_DURATION } kind;
     enum ending ending;
     const lap_name *name;
     uint64_t at;
-    struct items items;
-    bool begins_step; /* a request that is known not to be reading ahead */
+    union {
+        struct items items;
+        const void *block; /* of a user's section */
+        double value;
+    };
+    enum opener opener; /* of a section */
+    bool begins_step;   /* a request that is known not to be reading ahead */
 };
 
 enum journal_use { FOR_FEED, FOR_LAUNCHES, FOR_ROUNDS };
@@ -137,6 +142,7 @@ struct journal {
     enum journal_use use;
     /* Unless it is for a feed: where its events probably belong, which samples are told. */
     struct path *likely_path;
+    struct path *slow_path; /* where they belong if they take seconds, or NULL */
     int64_t likely_step;
     const lap_name *forward_as; /* what a forward pass is then called, or NULL */
     struct feed feed;           /* its id is 0 until one asks */
@@ -149,8 +155,12 @@ struct journal {
     uint64_t ended_at;   /* of a pass that is over but not yet judged, or 0 */
     uint32_t asks;
     uint32_t confirmed;
+    bool has_user_calls;
     size_t depth;
-    const lap_name *open[JOURNAL_DEPTH];
+    struct held_section {
+        const lap_name *name;
+        enum opener opener;
+    } open[JOURNAL_DEPTH];
     size_t count;
     struct journal_entry entries[JOURNAL_ROOM];
 };
@@ -164,6 +174,10 @@ struct rounds {
     uint64_t updates;
     uint64_t usual_steps;
     uint64_t usual_updates;
+    bool is_guessed;          /* the open phase, since something could not wait in the journal */
+    bool guesses_in_rollouts; /* an environment's step has followed such a guess */
+    bool has_slow_steps;      /* the latest step of the rollout was one */
+    struct path *update_path;
 
     bool is_evaluating;
     bool has_evaluated;        /* in this round */
@@ -248,6 +262,9 @@ bool may_find_steps(bool as_framework);
 /* Like thread_enter, but returns NULL unless the thread already has a finder. */
 struct thread *finder_enter_if_started(void);
 
+/* Marks the journal as unused, and tells the recorder that the lane's path is no guess. */
+void finder_close_journal(struct thread *thread);
+
 /* Drops what another task deferred, since it cannot be replayed on this task's stack. */
 void finder_follow_task(struct thread *thread);
 
@@ -267,6 +284,16 @@ static inline bool step_is_on_top(const struct step *step) {
 /* Returns true if the job's own code has the top frame, or there is none. */
 static inline bool is_outside_found_frames(const struct thread *thread) {
     return (thread->stack->top->flags & OPENER_MASK) != BY_FOUND;
+}
+
+static inline bool is_open_in_this_step(const struct stack *stack, const lap_name *name) {
+    for (const struct frame *frame = stack->top;
+         frame > stack->frames && !(frame->flags & FRAME_OWNS_STEP); frame--) {
+        if (frame->name == name) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static inline bool is_rollout_step(const struct thread *thread, const struct step *step) {

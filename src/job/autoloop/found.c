@@ -13,16 +13,6 @@
 #include "job/probe/frames.h"
 #include "job/probe/thread.h"
 
-static struct frame *open_in_this_step(const struct stack *stack, const lap_name *name) {
-    for (struct frame *frame = stack->top;
-         frame > stack->frames && !(frame->flags & FRAME_OWNS_STEP); frame--) {
-        if (frame->name == name) {
-            return frame;
-        }
-    }
-    return NULL;
-}
-
 static void note_in_journal(struct thread *thread, enum work work) {
     struct journal *journal = &thread->finder->journal;
     if (journal->use == FOR_ROUNDS) {
@@ -92,7 +82,7 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     if (finder->journal.stack) {
         bool is_new =
             !journal_has_open(&finder->journal, name) &&
-            (finder->journal.feed.is_framework || !open_in_this_step(thread->stack, name));
+            (finder->journal.feed.is_framework || !is_open_in_this_step(thread->stack, name));
         if (is_new) {
             journal_begin(thread, name);
         }
@@ -101,7 +91,7 @@ static bool begin(struct thread *thread, const lap_name *name, enum work work) {
     if (work != WORK_NONE) {
         note_in_step(thread, work);
     }
-    if (open_in_this_step(thread->stack, name)) {
+    if (is_open_in_this_step(thread->stack, name)) {
         return false;
     }
     uint64_t now = ticks_now();

@@ -13,6 +13,18 @@
 #include "job/probe/controls.h"
 #include "job/probe/thread.h"
 
+static bool keeps(struct thread *thread, const struct user_call *call) {
+    finder_follow_task(thread);
+    return rounds_keep(thread, call);
+}
+
+static void release_kept(struct thread *thread) {
+    finder_follow_task(thread);
+    if (thread->finder->journal.has_user_calls) {
+        rounds_guess(thread, NULL);
+    }
+}
+
 static void before_begin(struct thread *thread, const lap_name *section) {
     finder_follow_task(thread);
     rounds_guess(thread, section);
@@ -23,7 +35,7 @@ static void before_begin(struct thread *thread, const lap_name *section) {
 }
 
 static void before_end(struct thread *thread) {
-    finder_follow_task(thread);
+    release_kept(thread);
     evaluation_before_section(thread, NULL);
     journal_replay_finished(thread);
 }
@@ -75,8 +87,9 @@ static bool is_undecided(const struct thread *thread) {
 }
 
 static const struct finder_hooks hooks = {
-    before_begin,       before_end,     after_end,   before_first_user_step,
-    before_thread_exit, last_step_trim, is_undecided};
+    keeps,       release_kept,           before_begin,       before_end,
+    after_end,   before_first_user_step, before_thread_exit, last_step_trim,
+    is_undecided};
 
 struct thread *finder_enter(void) {
     struct thread *thread = thread_enter();

@@ -6,6 +6,7 @@
 #include "job/autoloop/held_collections.h"
 #include "job/autoloop/last_step.h"
 #include "job/probe/frames.h"
+#include "job/probe/values.h"
 
 static const lap_name *guess_of(const struct finder *finder) {
     const struct journal *journal = &finder->journal;
@@ -16,6 +17,16 @@ static const lap_name *guess_of(const struct finder *finder) {
         return journal->feed.loader == finder->validation.evaluated ? finder->eval : finder->train;
     }
     return journal->has_work || journal->feed.guesses_eval ? finder->eval : finder->train;
+}
+
+static struct path *with_open_sections(const struct finder *finder, struct path *path,
+                                       const lap_name *forward_as) {
+    for (size_t i = 0; path && i < finder->journal.depth; i++) {
+        const struct held_section *open = &finder->journal.open[i];
+        bool is_renamed = forward_as && open->opener == BY_FOUND && open->name == finder->forward;
+        path = path_child(path, is_renamed ? forward_as : open->name, PATH_SECTION);
+    }
+    return path;
 }
 
 /* Publishes the likeliest path, for samples and for the report after a kill. A wrong guess does no
@@ -32,28 +43,33 @@ static void publish_guess(struct thread *thread) {
         path = path_child(path, guess_of(thread->finder), PATH_LOOP);
         STORE(thread->nodes.lane->step, path ? MAX_OF(LOAD(path->next_step), 0) : NO_STEP);
     }
-    for (size_t i = 0; path && i < journal->depth; i++) {
-        bool is_renamed = journal->forward_as && journal->open[i] == thread->finder->forward;
-        path = path_child(path, is_renamed ? journal->forward_as : journal->open[i], PATH_SECTION);
-    }
+    path = with_open_sections(thread->finder, path, journal->forward_as);
     if (path) {
         STORE(thread->nodes.lane->open_path, path->id);
     }
+    path = with_open_sections(thread->finder, journal->slow_path, NULL);
+    STORE(thread->nodes.lane->slow_guess, path ? path->id : ROOT_PATH);
 }
 
-void journal_start(struct thread *thread, const struct feed *feed) {
+static void start(struct thread *thread, const struct feed *feed, uint64_t now) {
     struct journal *journal = &thread->finder->journal;
     memset(journal, 0, offsetof(struct journal, entries));
     journal->stack = thread->stack;
     journal->feed = *feed;
     journal->feed.id = 0;
+    STORE(thread->nodes.lane->slow_guess, ROOT_PATH);
+    PUBLISH(thread->nodes.lane->guessed_since, MAX_OF(now, 1));
     finder_update_check(thread);
 }
 
-void journal_hold(struct thread *thread, enum journal_use use) {
+void journal_start(struct thread *thread, const struct feed *feed) {
+    start(thread, feed, ticks_now());
+}
+
+void journal_hold(struct thread *thread, enum journal_use use, uint64_t now) {
     struct journal *journal = &thread->finder->journal;
     const struct frame *top = thread->stack->top;
-    journal_start(thread, &(struct feed){0});
+    start(thread, &(struct feed){0}, now);
     journal->use = use;
     journal->likely_path = top->node->path;
     journal->likely_step = top->step ? top->step->number : NO_STEP;
@@ -106,28 +122,63 @@ void journal_hold_step(struct thread *thread) {
 bool journal_has_open(const struct journal *journal, const lap_name *name) {
     bool has = false;
     for (size_t i = 0; journal->stack && i < journal->depth; i++) {
-        has |= journal->open[i] == name;
+        has |= journal->open[i].name == name && journal->open[i].opener == BY_FOUND;
     }
     return has;
 }
 
-void journal_begin(struct thread *thread, const lap_name *name) {
+static void begin_section(struct thread *thread, struct held_section section, const void *block) {
     struct journal *journal = &thread->finder->journal;
-    journal->open[journal->depth++] = name;
+    journal->open[journal->depth++] = section;
     publish_guess(thread);
     journal->entries[journal->count++] =
-        (struct journal_entry){ENTRY_BEGIN, .name = name, .at = ticks_now()};
+        (struct journal_entry){ENTRY_BEGIN, .name = section.name, .at = ticks_now(), .block = block,
+                               .opener = section.opener};
+}
+
+static struct held_section end_section(struct journal *journal, enum ending ending, uint64_t now) {
+    struct held_section ended = journal->open[--journal->depth];
+    journal->entries[journal->count++] =
+        (struct journal_entry){ENTRY_END, ending, ended.name, now, .opener = ended.opener};
+    return ended;
+}
+
+void journal_begin(struct thread *thread, const lap_name *name) {
+    begin_section(thread, (struct held_section){name, BY_FOUND}, NULL);
 }
 
 void journal_end(struct thread *thread, const lap_name *name, enum ending ending) {
-    struct journal *journal = &thread->finder->journal;
     uint64_t now = ticks_now();
-    for (const lap_name *ended = NULL; ended != name;) {
-        ended = journal->open[--journal->depth];
-        journal->entries[journal->count++] =
-            (struct journal_entry){ENTRY_END, ending, ended, .at = now};
+    for (struct held_section ended = {0}; ended.name != name || ended.opener != BY_FOUND;) {
+        ended = end_section(&thread->finder->journal, ending, now);
     }
     publish_guess(thread);
+}
+
+bool journal_keeps(struct thread *thread, const struct user_call *call) {
+    struct journal *journal = &thread->finder->journal;
+    if (call->kind == USER_END) {
+        const struct held_section *top = journal->depth ? &journal->open[journal->depth - 1] : NULL;
+        bool ends_top = top && top->opener == call->opener &&
+                        (call->opener == BY_PAIR || top->name == call->name);
+        if (ends_top) {
+            end_section(journal, END_COUNTED, ticks_now());
+            publish_guess(thread);
+        }
+        return ends_top;
+    }
+    if (journal_is_full(journal)) {
+        return false;
+    }
+    if (call->kind == USER_BEGIN) {
+        begin_section(thread, (struct held_section){call->name, call->opener}, call->block);
+    } else {
+        journal->entries[journal->count++] =
+            (struct journal_entry){call->kind == USER_COUNTER ? ENTRY_COUNTER : ENTRY_DURATION,
+                                   .name = call->name, .at = ticks_now(), .value = call->value};
+    }
+    journal->has_user_calls = true;
+    return true;
 }
 
 void journal_add_items(struct thread *thread, struct items items) {
@@ -161,12 +212,32 @@ static void replay_items(struct thread *thread, struct items items) {
     step_add_items(step, items);
 }
 
+static void replay_begin(struct thread *thread, const struct journal_entry *entry) {
+    bool is_named_by_user = thread->finder->journal.has_user_calls && entry->opener == BY_FOUND &&
+                            is_open_in_this_step(thread->stack, entry->name);
+    if (is_named_by_user) {
+        return;
+    }
+    step_before_section(thread, entry->at);
+    struct frame *frame = frame_push(thread, entry->name, PATH_SECTION, entry->opener, entry->at);
+    if (frame) {
+        frame->block = entry->block;
+    }
+}
+
+static void replay_end(struct thread *thread, const struct journal_entry *entry) {
+    const struct frame *top = thread->stack->top;
+    if (top->name == entry->name && (top->flags & OPENER_MASK) == entry->opener) {
+        frame_pop(thread, thread->stack, entry->at, entry->ending);
+        step_note_activity(found_step(thread), entry->at);
+    }
+}
+
 /* With a step, a later request that is like the one at `from` begins another if it is marked so, or
  * if `asks_are_steps`. */
 static void replay_entries(struct thread *thread, size_t from, size_t to, struct step *step,
                            bool asks_are_steps) {
     struct journal *journal = &thread->finder->journal;
-    struct stack *stack = thread->stack;
     const lap_name *asker = journal->use == FOR_LAUNCHES ? journal->entries[from].name : NULL;
     uint32_t asks = 0;
     for (size_t i = from; i < to; i++) {
@@ -176,11 +247,13 @@ static void replay_entries(struct thread *thread, size_t from, size_t to, struct
             asks += after_gap > i + 1;
             i = after_gap;
         } else if (entry->kind == ENTRY_BEGIN) {
-            step_before_section(thread, entry->at);
-            frame_push(thread, entry->name, PATH_SECTION, BY_FOUND, entry->at);
-        } else if (entry->kind == ENTRY_END && stack->top->name == entry->name) {
-            frame_pop(thread, thread->stack, entry->at, entry->ending);
-            step_note_activity(found_step(thread), entry->at);
+            replay_begin(thread, entry);
+        } else if (entry->kind == ENTRY_END) {
+            replay_end(thread, entry);
+        } else if (entry->kind == ENTRY_COUNTER) {
+            counter_add_at(thread, entry->name, entry->value, entry->at);
+        } else if (entry->kind == ENTRY_DURATION) {
+            duration_add_at(thread, &entry->name, 1, entry->value, entry->at);
         } else if (entry->kind == ENTRY_ITEMS) {
             replay_items(thread, entry->items);
         } else if (entry->kind == ENTRY_ASK && entry->name == asker && asks++ > 0 && step &&
@@ -197,11 +270,9 @@ static void replay_entries(struct thread *thread, size_t from, size_t to, struct
 }
 
 static void replay(struct thread *thread, size_t from, struct step *step, bool asks_are_steps) {
-    struct journal *journal = &thread->finder->journal;
-    replay_entries(thread, from, journal->count, step, asks_are_steps);
-    journal->stack = NULL;
+    replay_entries(thread, from, thread->finder->journal.count, step, asks_are_steps);
     publish_step_and_path(thread, thread->stack);
-    finder_update_check(thread);
+    finder_close_journal(thread);
 }
 
 void journal_replay_launches(struct thread *thread, const lap_name *function, const lap_name *name,

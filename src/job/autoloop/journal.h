@@ -15,7 +15,7 @@ void journal_ask(struct thread *thread, const struct feed *feed, bool may_valida
 void journal_hold_step(struct thread *thread);
 
 /* Starts the journal for another use than a feed's. */
-void journal_hold(struct thread *thread, enum journal_use use);
+void journal_hold(struct thread *thread, enum journal_use use, uint64_t now);
 
 /* Tells samples where the held events probably belong: in that loop's next step, or that section.
  */
@@ -33,6 +33,10 @@ bool journal_has_open(const struct journal *journal, const lap_name *name);
 void journal_begin(struct thread *thread, const lap_name *name);
 void journal_end(struct thread *thread, const lap_name *name, enum ending ending);
 void journal_add_items(struct thread *thread, struct items items);
+
+/* Logs one of the user's calls. Returns false if there is no room, or if it ends a section that is
+ * not the innermost one here. */
+bool journal_keeps(struct thread *thread, const struct user_call *call);
 
 /* Each of these replays the journal and empties it: as sections outside any loop; as steps of the
  * loop `name`; by what its finished first step shows; or by a guess in the middle of that step. */

@@ -60,7 +60,7 @@ static void hold(struct thread *thread, const struct launch *launch) {
     }
     if (!journal->stack) {
         collections_replay(thread);
-        journal_hold(thread, FOR_LAUNCHES);
+        journal_hold(thread, FOR_LAUNCHES, ticks_now());
     }
     const struct frame *top = thread->stack->top;
     if (!top->step) {

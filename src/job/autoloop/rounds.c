@@ -9,6 +9,8 @@
 
 /* A round is always the outermost frame, with the rollout's step or the update just inside it. */
 enum { ROUND_DEPTH = 1, PHASE_DEPTH = 2 };
+/* Where the rollout's steps are quicker than this, a pause of seconds is no part of one. */
+enum { SLOW_STEP_NS = NS_PER_S };
 
 static struct step *round_of(const struct thread *thread) {
     const struct stack *stack = thread->stack;
@@ -38,7 +40,10 @@ static uint64_t settled_until(const struct thread *thread) {
 }
 
 static void end_phase(struct thread *thread, uint64_t now) {
+    const struct rounds *rounds = &thread->finder->rounds;
     if (depth_of(thread->stack) == PHASE_DEPTH) {
+        thread->stack->top->flags |=
+            rounds->is_updating && rounds->is_guessed ? FRAME_UNCOUNTED : 0;
         frame_end(thread, thread->stack, now);
         publish_step_and_path(thread, thread->stack);
     }
@@ -74,7 +79,9 @@ static void begin_rounds(struct thread *thread) {
     if (round_of(thread)) {
         /* Later rounds count once they update. The first counts anyway, in case none does. */
         round_of(thread)->found.is_confirmed = true;
-        finder->rounds = (struct rounds){.are_on = true};
+        finder->rounds = (struct rounds){
+            .are_on = true,
+            .update_path = path_child(round_of(thread)->node->path, finder->update, PATH_SECTION)};
         finder->watched_loop = NULL;
         atomic_fetch_add(&open_frameworks, 1);
         finder_update_check(thread);
@@ -83,8 +90,9 @@ static void begin_rounds(struct thread *thread) {
 
 static void name_the_policy(struct finder *finder) {
     struct journal *journal = &finder->journal;
-    for (size_t i = 0; journal->depth == 0 && i < journal->count; i++) {
-        if (journal->entries[i].name == finder->forward) {
+    bool has_ended = !journal_has_open(journal, finder->forward);
+    for (size_t i = 0; has_ended && i < journal->count; i++) {
+        if (journal->entries[i].name == finder->forward && journal->entries[i].opener == BY_FOUND) {
             journal->entries[i].name = finder->policy;
         }
     }
@@ -101,7 +109,10 @@ static void enter_rollout(struct thread *thread) {
         return;
     }
     uint64_t start = settled_until(thread);
-    if (rounds->is_updating) {
+    if (rounds->is_updating && rounds->is_guessed) {
+        end_phase(thread, start);
+        rounds->is_updating = false;
+    } else if (rounds->is_updating) {
         end_phase(thread, start);
         /* What follows the last update, such as logging, is still that round's. */
         bool has_entries = is_holding(thread) && finder->journal.count > 0;
@@ -134,7 +145,7 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
     /* An agent that has learnt from one environment alone is evaluated in a second, unless that is
      * stepped by the same line, as in a curriculum. */
     bool is_other = rounds->environment && call->environment != rounds->environment;
-    bool has_learnt = rounds->is_updating || rounds->usual_steps > 0;
+    bool has_learnt = (rounds->is_updating && !rounds->is_guessed) || rounds->usual_steps > 0;
     bool is_apart =
         call->takes_step ? call->site != rounds->site : call->environment == rounds->evaluated;
     rounds->is_evaluating =
@@ -142,6 +153,8 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
         (call->is_in_evaluator ||
          (is_other && is_apart && has_learnt && !rounds->has_several && !rounds->had_several));
     enter_rollout(thread);
+    rounds->guesses_in_rollouts |= rounds->is_guessed;
+    rounds->is_guessed &= rounds->is_updating;
     if (call->takes_step && rounds->is_evaluating) {
         rounds->evaluated = call->environment;
     } else if (call->takes_step) {
@@ -151,22 +164,30 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
     }
 }
 
-void rounds_enter_update(struct thread *thread) {
+static void open_update(struct thread *thread) {
     struct rounds *rounds = &thread->finder->rounds;
-    if (!is_between_sections(thread)) {
-        return;
-    }
     if (!rounds->is_updating) {
         uint64_t start = settled_until(thread);
         end_phase(thread, start);
-        round_of(thread)->found.is_confirmed = rounds->is_updating = true;
-        rounds->misjudged_evaluation |= rounds->has_evaluated && rounds->steps == 0;
-        rounds->is_evaluating = false;
+        rounds->is_updating = true;
         frame_push(thread, thread->finder->update, PATH_SECTION, BY_FOUND, start);
     }
     if (is_holding(thread)) {
         journal_replay_sections(thread);
     }
+}
+
+void rounds_enter_update(struct thread *thread) {
+    struct rounds *rounds = &thread->finder->rounds;
+    if (is_between_sections(thread)) {
+        open_update(thread);
+    }
+    if (rounds->are_on && rounds->is_updating && round_of(thread)) {
+        round_of(thread)->found.is_confirmed = true;
+        rounds->misjudged_evaluation |= rounds->has_evaluated && rounds->steps == 0;
+        rounds->is_evaluating = false;
+    }
+    rounds->is_guessed = false;
 }
 
 /* Guesses that this round is as long as the one before. */
@@ -182,17 +203,41 @@ static struct path *rollout_path(const struct thread *thread) {
     return path_child(round_of(thread)->node->path, acting_loop(thread->finder), PATH_LOOP);
 }
 
+/* What no rollout has had, such as a section for logging, does not begin the next round. */
+static bool is_known_in_rollout(struct thread *thread, const lap_name *name, enum path_kind kind) {
+    struct path *rollout = rollout_path(thread);
+    return name && rollout && node_find(&thread->nodes, rollout, name, kind);
+}
+
+bool rounds_keep(struct thread *thread, const struct user_call *call) {
+    if (!is_holding(thread)) {
+        return false;
+    }
+    enum path_kind kind = call->kind == USER_COUNTER    ? PATH_COUNTER
+                          : call->kind == USER_DURATION ? PATH_ADDED
+                                                        : PATH_SECTION;
+    const struct finder *finder = thread->finder;
+    /* A GPU mode must see a section as it begins. */
+    bool may_wait = !thread->new_frame_flags && !(LOAD(thread->checks) & CHECK_OBSERVER) &&
+                    is_between_sections(thread);
+    return (call->kind == USER_END ||
+            (may_wait && (!finder->rounds.is_updating || finder->journal.has_user_calls ||
+                          is_known_in_rollout(thread, call->name, kind)))) &&
+           journal_keeps(thread, call);
+}
+
 void rounds_guess(struct thread *thread, const lap_name *section) {
     if (!is_holding(thread) || !is_between_sections(thread)) {
         return;
     }
-    const struct rounds *rounds = &thread->finder->rounds;
-    /* A section that no rollout has had, such as one for logging, does not begin the next round. */
-    struct path *rollout = rollout_path(thread);
-    bool may_begin_round =
-        section && rollout && node_find(&thread->nodes, rollout, section, PATH_SECTION);
-    if (expects_update(rounds) || (rounds->is_updating && !may_begin_round)) {
-        rounds_enter_update(thread);
+    struct rounds *rounds = &thread->finder->rounds;
+    /* What has never come between two steps of a rollout, such as a loader, begins the update. */
+    bool is_update = rounds->is_updating ? !is_known_in_rollout(thread, section, PATH_SECTION)
+                                         : !rounds->guesses_in_rollouts && !rounds->is_evaluating &&
+                                               rounds->steps > 1;
+    rounds->is_guessed |= !rounds->is_updating;
+    if (is_update || expects_update(rounds)) {
+        open_update(thread);
     } else {
         enter_rollout(thread);
     }
@@ -211,6 +256,21 @@ void rounds_count_step(struct thread *thread, struct items items) {
     }
 }
 
+static void publish_expected_phase(struct thread *thread) {
+    const struct rounds *rounds = &thread->finder->rounds;
+    if (expects_update(rounds)) {
+        journal_expect(thread, rounds->update_path, NULL);
+        return;
+    }
+    bool are_steps_quick = !rounds->has_slow_steps && found_step(thread) == round_of(thread);
+    thread->finder->journal.slow_path = are_steps_quick ? rounds->update_path : NULL;
+    journal_expect(thread, rollout_path(thread), thread->finder->policy);
+    /* A pause just after an update, as for a checkpoint, lies in the round but in neither phase. */
+    if (rounds->is_updating) {
+        STORE(thread->nodes.lane->slow_guess, round_of(thread)->node->path_id);
+    }
+}
+
 void rounds_after_section(struct thread *thread) {
     struct finder *finder = thread->finder;
     if (!is_between_sections(thread) || finder->journal.stack) {
@@ -220,6 +280,8 @@ void rounds_after_section(struct thread *thread) {
     uint64_t now = ticks_now();
     bool has_learned = step->found.source == FOUND_ROLLOUT && step->found.has_backward;
     if (step->found.source == FOUND_ROLLOUT && step->found.is_confirmed) {
+        finder->rounds.has_slow_steps =
+            ticks_span_ns(&thread->rate, frame_of(step)->start, now) >= SLOW_STEP_NS;
         end_phase(thread, now);
     }
     if (has_learned) { /* inside a user's section, where the phase could not change */
@@ -227,13 +289,8 @@ void rounds_after_section(struct thread *thread) {
         now = ticks_now();
     }
     finder->rounds.held_since = now;
-    journal_hold(thread, FOR_ROUNDS);
-    if (expects_update(&finder->rounds)) {
-        journal_expect(
-            thread, path_child(round_of(thread)->node->path, finder->update, PATH_SECTION), NULL);
-    } else {
-        journal_expect(thread, rollout_path(thread), finder->policy);
-    }
+    journal_hold(thread, FOR_ROUNDS, now);
+    publish_expected_phase(thread);
 }
 
 void rounds_end(struct thread *thread) {

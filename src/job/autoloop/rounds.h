@@ -2,7 +2,11 @@
  * `rollout` and then the section `update`. An evaluation's steps are the loop `eval` in it.
  *
  * A forward pass may be the policy's or the update's, and only the next environment step or
- * backward pass tells which. So whatever comes between those waits in the journal.
+ * backward pass tells which. So whatever comes between those waits in the journal, with the user's
+ * own sections and values. The recorder holds back the samples of that time in the same way.
+ *
+ * A phase is guessed only for what cannot wait: a loader, a timed generator, more calls than the
+ * journal has room for, and the work and sections of a GPU mode. A wrong guess never adds a round.
  *
  * Rounds begin only if the job has made an optimizer. An agent that updates after every step, as
  * SAC does, has rounds of one step. A last rollout with no update after it is listed under `train`,
@@ -26,8 +30,11 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
 /* Call before a backward pass or an optimizer's step. */
 void rounds_enter_update(struct thread *thread);
 
-/* Empties the journal into the likelier phase, since a user's section or a value cannot wait there.
- * `section` may be NULL. */
+/* Returns true if the user's call now waits in the journal. */
+bool rounds_keep(struct thread *thread, const struct user_call *call);
+
+/* Empties the journal into the likelier phase, before something that cannot wait there. `section`
+ * may be NULL. */
 void rounds_guess(struct thread *thread, const lap_name *section);
 
 /* Counts a finished step of the environment, before its section ends. */

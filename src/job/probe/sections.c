@@ -7,6 +7,9 @@
 static NOINLINE const lap_name *begin_slow(const lap_name *name, enum opener opener,
                                            const void *block) {
     struct thread *thread = thread_enter();
+    if (finder_keeps(thread, (struct user_call){USER_BEGIN, name, opener, .block = block})) {
+        return name;
+    }
     finder_before_begin(thread, name);
     struct frame *frame = thread ? frame_push(thread, name, PATH_SECTION, opener, 0) : NULL;
     if (frame) {
@@ -42,6 +45,9 @@ ALWAYS_INLINE bool is_on_top(const struct thread *thread, enum opener opener,
 
 static NOINLINE void end_slow(enum opener opener, const lap_name *name, uint64_t now) {
     struct thread *thread = thread_enter();
+    if (finder_keeps(thread, (struct user_call){USER_END, name, .opener = opener})) {
+        return;
+    }
     finder_before_end(thread);
     if (!thread || (is_on_top(thread, opener, name) && frame_try_pop_fast(thread, now)) ||
         frames_end_matching(thread, thread->stack, opener, name, now)) {

@@ -170,10 +170,23 @@ enum thread_check {
     CHECK_OBSERVER = 8,
 };
 
+/* One of the user's own calls, which the finder may keep until it knows where that belongs. */
+struct user_call {
+    enum { USER_BEGIN, USER_END, USER_COUNTER, USER_DURATION } kind;
+    const lap_name *name;
+    enum opener opener; /* of a section */
+    const void *block;
+    double value;
+};
+
 /* How the probe calls the loop finder (job/autoloop), which sits above it. The finder installs
- * these on a thread when it first runs there. The first three are called only while CHECK_FINDER
+ * these on a thread when it first runs there. The first five are called only while CHECK_FINDER
  * is set, so an ordinary section never calls a hook. */
 struct finder_hooks {
+    /* Returns true if the finder has kept the call, and will carry it out itself. */
+    bool (*keeps)(struct thread *thread, const struct user_call *call);
+    /* Carries out the kept calls now, before something that needs the user's sections in place. */
+    void (*release_kept)(struct thread *thread);
     void (*before_begin)(struct thread *thread, const lap_name *section); /* NULL for a value */
     void (*before_end)(struct thread *thread);
     void (*after_end)(struct thread *thread);
@@ -223,6 +236,16 @@ static inline void thread_notify(struct thread *thread) {
 
 ALWAYS_INLINE bool finder_needs_hooks(const struct thread *thread) {
     return UNLIKELY(thread && LOAD(thread->checks) & CHECK_FINDER);
+}
+
+ALWAYS_INLINE bool finder_keeps(struct thread *thread, struct user_call call) {
+    return finder_needs_hooks(thread) && thread->finder_hooks->keeps(thread, &call);
+}
+
+ALWAYS_INLINE void finder_release_kept(struct thread *thread) {
+    if (finder_needs_hooks(thread)) {
+        thread->finder_hooks->release_kept(thread);
+    }
 }
 
 ALWAYS_INLINE void finder_before_begin(struct thread *thread, const lap_name *section) {

@@ -32,6 +32,7 @@ void task_retire(struct stack *stack) {
 
 static void run_on(struct thread *thread, struct stack *stack) {
     if (thread->stack != stack) {
+        finder_release_kept(thread);
         thread->stack = stack;
         publish_open_path(thread);
         /* Another thread may have asked for the end of a step on this stack. */

@@ -117,6 +117,12 @@ static struct thread *join(void) {
     return thread;
 }
 
+/* The child inherits only the sections that are on the stack. */
+static void prepare_to_fork(void) {
+    finder_release_kept(thread_if_joined());
+    probe_lock();
+}
+
 static void restart_in_forked_child(void) {
     if (thread_if_joined()) {
         inherited_stack = this_thread->stack;
@@ -134,7 +140,7 @@ __attribute__((constructor(101))) static void load_probe(void) {
     int saved_errno = errno;
     ticks_init();
     STORE(controls.off, !environment_flag("LAPTIME", true));
-    if (!call_at_fork(probe_lock, probe_unlock, restart_in_forked_child)) {
+    if (!call_at_fork(prepare_to_fork, probe_unlock, restart_in_forked_child)) {
         probe_warn_no_memory();
         STORE(controls.off, true);
     }

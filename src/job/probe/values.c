@@ -10,10 +10,9 @@
 /* About three years. A larger value is most likely a timestamp passed by mistake. */
 static const double MAX_DURATION_S = 1e8;
 
-static struct thread *enter_if_enabled(void) {
-    struct thread *thread = thread_enter();
+static bool prepare_to_add(struct thread *thread) {
     finder_before_begin(thread, NULL);
-    return thread && !thread->new_frame_flags ? thread : NULL;
+    return thread && !thread->new_frame_flags;
 }
 
 /* Returns the path's node. Sets *contained if an ancestor has added durations of its own, since
@@ -57,11 +56,8 @@ ALWAYS_INLINE void add_to_node(struct thread *thread, struct node *node, double 
     }
 }
 
-void duration_add(const lap_name *const *names, size_t count, double seconds) {
-    struct thread *thread = enter_if_enabled();
-    if (!thread) {
-        return;
-    }
+void duration_add_at(struct thread *thread, const lap_name *const *names, size_t count,
+                     double seconds, uint64_t now) {
     if (!(seconds >= 0 && seconds <= MAX_DURATION_S)) {
         static atomic_bool warned;
         warn_once(&warned, "the duration %g s added to \"%.80s\" is out of range, and is left out",
@@ -74,14 +70,27 @@ void duration_add(const lap_name *const *names, size_t count, double seconds) {
     if (!node || node == parent->node) {
         return;
     }
-    add_to_node(thread, node, seconds, contained, time_for_adding(thread));
+    add_to_node(thread, node, seconds, contained, now);
+}
+
+void duration_add(const lap_name *const *names, size_t count, double seconds) {
+    struct thread *thread = thread_enter();
+    bool is_kept = count == 1 && finder_keeps(thread, (struct user_call){USER_DURATION, names[0],
+                                                                         .value = seconds});
+    if (!is_kept && prepare_to_add(thread)) {
+        duration_add_at(thread, names, count, seconds, time_for_adding(thread));
+        finder_after_end(thread);
+    }
 }
 
 void durations_add(const struct duration *durations, size_t count) {
-    struct thread *thread = enter_if_enabled();
+    struct thread *thread = thread_enter();
+    if (!prepare_to_add(thread)) {
+        return;
+    }
     struct node *nodes[MAX_DURATIONS];
-    uint64_t now = thread ? time_for_adding(thread) : 0;
-    for (size_t i = 0; thread && i < count; i++) {
+    uint64_t now = time_for_adding(thread);
+    for (size_t i = 0; i < count; i++) {
         const struct duration *own = &durations[i];
         struct node *above = own->parent < i ? nodes[own->parent] : thread->stack->top->node;
         bool is_wanted = above && above->name != name_other() && own->seconds > 0 &&
@@ -92,6 +101,7 @@ void durations_add(const struct duration *durations, size_t count) {
             add_to_node(thread, nodes[i], own->seconds, own->parent < i, now);
         }
     }
+    finder_after_end(thread);
 }
 
 static void count_value(struct arena_counter *counter, double value, uint64_t now) {
@@ -106,11 +116,7 @@ static void count_value(struct arena_counter *counter, double value, uint64_t no
     }
 }
 
-void counter_add(const lap_name *name, double value) {
-    struct thread *thread = enter_if_enabled();
-    if (!thread) {
-        return;
-    }
+void counter_add_at(struct thread *thread, const lap_name *name, double value, uint64_t now) {
     if (!isfinite(value)) {
         static atomic_bool warned;
         warn_once(&warned, "the counter \"%.80s\" got %g, which is left out of its statistics",
@@ -119,7 +125,6 @@ void counter_add(const lap_name *name, double value) {
     const struct step *step = thread->stack->top->step;
     struct path *loop = step ? step->node->path : step_current_loop();
     struct node *node = node_child(&thread->nodes, loop, name, PATH_COUNTER);
-    uint64_t now = ticks_now();
     for (enum view view = 0; node && view < thread->view_count; view++) {
         struct arena_counter *counter = node_totals(&thread->nodes, node, view);
         if (counter) {
@@ -131,5 +136,14 @@ void counter_add(const lap_name *name, double value) {
         uint64_t bits;
         memcpy(&bits, &value, sizeof bits);
         event_write(thread, EVENT_COUNTER, node->path_id, bits, now, &number);
+    }
+}
+
+void counter_add(const lap_name *name, double value) {
+    struct thread *thread = thread_enter();
+    if (!finder_keeps(thread, (struct user_call){USER_COUNTER, name, .value = value}) &&
+        prepare_to_add(thread)) {
+        counter_add_at(thread, name, value, ticks_now());
+        finder_after_end(thread);
     }
 }

@@ -28,3 +28,9 @@ struct duration {
 void durations_add(const struct duration *durations, size_t count);
 
 void counter_add(const lap_name *name, double value);
+
+/* These two add a value that the finder has kept since the time `now`, in ticks. */
+struct thread;
+void duration_add_at(struct thread *thread, const lap_name *const *names, size_t count,
+                     double seconds, uint64_t now);
+void counter_add_at(struct thread *thread, const lap_name *name, double value, uint64_t now);

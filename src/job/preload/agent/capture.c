@@ -44,7 +44,8 @@ void capture_thread(struct capture_area *area, size_t slot, const ucontext_t *co
     capture->position =
         (struct position){(uint32_t)read_word(reader, request->position.path),
                           (int64_t)read_word(reader, request->position.lane_step),
-                          (int64_t)read_word(reader, request->position.process_step)};
+                          (int64_t)read_word(reader, request->position.process_step),
+                          read_word(reader, request->position.guessed_since) ? now : 0};
     capture->holds_gil = holds_gil(&area->layout, reader, request->gil, capture->python_thread);
     registers_from_context(&capture->registers, context);
     copy_stack(capture, &guard);
