@@ -48,20 +48,29 @@ static const struct arena_lane *main_lane(struct watched *process) {
                : NULL;
 }
 
+/* Converts a recent time in the job's ticks to CLOCK_MONOTONIC. */
+static uint64_t reference_time(struct watched *process, uint64_t ticks) {
+    const struct job_clock clock = clock_of(process->sampled.recorder, process);
+    uint64_t now = recorder_now(process->sampled.recorder);
+    return ticks_reference_ns() - (now - MIN_OF(job_time(&clock, ticks), now));
+}
+
+/* A report on a stall needs the latest samples, so none waits for long, or in a long pause. */
+static bool has_waited_too_long(struct watched *process, const struct arena_lane *lane,
+                                uint64_t doubt_began) {
+    const struct sampled_process *sampled = &process->sampled;
+    uint64_t paused_at = MAX_OF(doubt_began, reference_time(process, LOAD(lane->latest_begin)));
+    uint64_t since = MIN_OF(paused_at, sampled->held.items[0].guess.guessed_at);
+    return seconds_of((double)(ticks_reference_ns() - since)) >=
+           stall_threshold_s(sampled->recorder->options->hang_after_s, 0) / 2;
+}
+
 static void release(struct watched *process, bool gives_up) {
     struct sampled_process *sampled = &process->sampled;
     const struct arena_lane *lane = main_lane(process);
     uint64_t since = lane ? ACQUIRE(lane->guessed_since) : 0;
-    uint64_t doubt_ns = 0;
-    if (since) {
-        const struct job_clock clock = clock_of(sampled->recorder, process);
-        uint64_t now = recorder_now(sampled->recorder);
-        doubt_ns = now - MIN_OF(job_time(&clock, since), now);
-    }
-    uint64_t doubt_began = ticks_reference_ns() - doubt_ns;
-    /* A report on a stall needs the latest samples. */
-    bool is_slow = seconds_of((double)doubt_ns) >=
-                   stall_threshold_s(sampled->recorder->options->hang_after_s, 0) / 2;
+    uint64_t doubt_began = since ? reference_time(process, since) : UINT64_MAX;
+    bool is_slow = since && has_waited_too_long(process, lane, doubt_began);
     size_t waiting = 0;
     ARRAY_EACH (held, sampled->held) {
         if (lane && held->guess.guessed_at < doubt_began) {

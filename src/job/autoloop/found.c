@@ -235,7 +235,7 @@ void found_update(void) {
         }
         thread->finder->has_updated = true;
         thread->finder->evaluation.updates++;
-        thread->finder->rounds.updates++;
+        rounds_count_update(thread);
         boundary_cross(thread, thread->finder->train);
     }
 }

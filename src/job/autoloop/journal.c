@@ -41,7 +41,7 @@ static void publish_guess(struct thread *thread) {
     } else if (!outer || journal->is_fresh || journal->feed.is_framework) {
         path = outer && path == outer->node->path ? path->parent : path;
         path = path_child(path, guess_of(thread->finder), PATH_LOOP);
-        STORE(thread->nodes.lane->step, path ? MAX_OF(LOAD(path->next_step), 0) : NO_STEP);
+        STORE(thread->nodes.lane->step, path ? MAX_OF(LOAD(path->next_step), 0) + journal->held_steps : NO_STEP);
     }
     path = with_open_sections(thread->finder, path, journal->forward_as);
     if (path) {
@@ -131,8 +131,10 @@ static void begin_section(struct thread *thread, struct held_section section, co
     struct journal *journal = &thread->finder->journal;
     journal->open[journal->depth++] = section;
     publish_guess(thread);
+    uint64_t now = ticks_now();
+    STORE(thread->nodes.lane->latest_begin, now);
     journal->entries[journal->count++] =
-        (struct journal_entry){ENTRY_BEGIN, .name = section.name, .at = ticks_now(), .block = block,
+        (struct journal_entry){ENTRY_BEGIN, .name = section.name, .at = now, .block = block,
                                .opener = section.opener};
 }
 

@@ -258,16 +258,25 @@ void rounds_count_step(struct thread *thread, struct items items) {
 
 static void publish_expected_phase(struct thread *thread) {
     const struct rounds *rounds = &thread->finder->rounds;
+    struct journal *journal = &thread->finder->journal;
     if (expects_update(rounds)) {
         journal_expect(thread, rounds->update_path, NULL);
-        return;
+    } else {
+        bool are_steps_quick = !rounds->has_slow_steps && found_step(thread) == round_of(thread);
+        journal->slow_path = are_steps_quick ? rounds->update_path : NULL;
+        journal_expect(thread, rollout_path(thread), thread->finder->policy);
     }
-    bool are_steps_quick = !rounds->has_slow_steps && found_step(thread) == round_of(thread);
-    thread->finder->journal.slow_path = are_steps_quick ? rounds->update_path : NULL;
-    journal_expect(thread, rollout_path(thread), thread->finder->policy);
-    /* A pause just after an update, as for a checkpoint, lies in the round but in neither phase. */
-    if (rounds->is_updating) {
+    /* A pause after the last update, as for a checkpoint, lies in the round but in neither phase.
+     */
+    if (rounds->is_updating && rounds->updates >= MAX_OF(rounds->usual_updates, 1)) {
         STORE(thread->nodes.lane->slow_guess, round_of(thread)->node->path_id);
+    }
+}
+
+void rounds_count_update(struct thread *thread) {
+    thread->finder->rounds.updates++;
+    if (is_holding(thread)) {
+        publish_expected_phase(thread);
     }
 }
 

@@ -40,6 +40,9 @@ void rounds_guess(struct thread *thread, const lap_name *section);
 /* Counts a finished step of the environment, before its section ends. */
 void rounds_count_step(struct thread *thread, struct items items);
 
+/* Counts an optimizer's update, after its section has ended. */
+void rounds_count_update(struct thread *thread);
+
 /* Call when any section has ended. Ends the rollout's step if it is due, and starts the journal. */
 void rounds_after_section(struct thread *thread);
 
