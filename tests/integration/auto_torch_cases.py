@@ -8,6 +8,7 @@ import json
 import pickle
 import threading
 import warnings
+import weakref
 
 import accelerate
 import laptime
@@ -44,6 +45,11 @@ def validate(model, size):
 def at_exit():
     _core.end_found_steps(True)
     return totals()
+
+
+def steps_of_loops():
+    at_exit()
+    return {name: row["steps"] for name, row in loops().items()}
 
 
 def case_training_and_validation():
@@ -197,8 +203,7 @@ def case_a_second_phase_that_sums_its_losses_is_training():
     for _ in range(5):
         sum([model(**batch)["loss"] for batch in second]).backward()
         optimizer.step()
-    at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 21}
+    assert steps_of_loops() == {"train": 21}
 
 
 def steps_with_a_second_phase(batches, pause_ms):
@@ -213,8 +218,7 @@ def steps_with_a_second_phase(batches, pause_ms):
             sum(losses).backward()
             optimizer.step()
             losses = []
-    at_exit()
-    return {name: row["steps"] for name, row in loops().items()}
+    return steps_of_loops()
 
 
 def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
@@ -223,6 +227,120 @@ def case_a_second_phase_that_sums_the_losses_of_some_batches_is_training():
 
 def case_a_second_phase_that_sums_slow_losses_is_training():
     assert steps_with_a_second_phase(8, pause_ms=1500) == {"train": 14}
+
+
+def summed_loss(model, batches, pause_ms=0):
+    total = 0
+    for batch in batches:
+        total = total + model(**batch)["loss"]
+        tick(pause_ms)
+    return total
+
+
+def case_many_slow_losses_that_are_summed_are_training():
+    model, optimizer = parts()
+    for _ in range(2):
+        summed_loss(model, loader(40), pause_ms=500).backward()
+        optimizer.step()
+    assert steps_of_loops() == {"train": 80}
+
+
+def case_a_second_phase_that_sums_thousands_of_losses_is_training():
+    model, optimizer = parts()
+    for batch in loader(6):
+        learn(model, optimizer, batch)
+    summed_loss(model, loader(3000)).backward()
+    optimizer.step()
+    assert steps_of_loops() == {"train": 3006}
+    assert totals()["train/forward"] == (3006, 6012)
+
+
+def case_losses_that_are_summed_over_several_loaders_are_training():
+    (model, optimizer), loaders = parts(), [loader(30), loader(1), loader(4)]
+    for _ in range(3):
+        total = 0
+        for batches in loaders:
+            total = total + summed_loss(model, batches, pause_ms=100)
+        total.backward()
+        optimizer.step()
+        run_with_gradients(model, loader(5))
+    assert steps_of_loops() == {"train": 105, "eval": 15}
+
+
+def case_losses_that_are_summed_over_two_loops_are_training():
+    model, optimizer = parts()
+    for _ in range(3):
+        total = 0
+        for batch in loader(3):
+            total = total + model(**batch)["loss"]
+        for batch in loader(2):
+            total = total + model(**batch)["loss"]
+        total.backward()
+        optimizer.step()
+    assert steps_of_loops() == {"train": 15}
+
+
+def case_losses_that_are_summed_are_seen_before_their_backward_pass():
+    """Their graphs may fill the memory before it comes."""
+    (model, _optimizer), total = parts(), 0
+    for batch in loader(30):
+        total = total + model(**batch)["loss"]
+        tick(200)
+        seen = loops()
+    total.backward()
+    assert {name: row["steps"] for name, row in seen.items()} == {"train": 29}
+
+
+def case_careless_validation_that_keeps_its_graphs_is_seen_while_it_runs():
+    """It may soon run out of memory."""
+    (model, optimizer), kept = parts(), []
+    for batch in loader(6):
+        learn(model, optimizer, batch)
+    for batch in loader(30):
+        kept.append(model(**batch))
+        tick(200)
+        seen = loops()
+    assert seen["eval"]["steps"] == 29
+
+
+def case_careless_validation_that_keeps_its_graphs():
+    model, optimizer = parts()
+    kept = []
+    for _ in range(3):
+        kept += [summed_loss(model, loader(size), pause_ms=100) for size in (30, 2)]
+        for batch in loader(5):
+            model(**batch)["loss"].backward()
+            optimizer.step()
+    kept.append(summed_loss(model, loader(4)))
+    assert steps_of_loops() == {"train": 15, "eval": 100}
+    assert totals()["train"] == training(15)["train"]
+
+
+def case_careless_validation_that_keeps_its_graphs_in_a_job_that_sums_its_losses():
+    (model, optimizer), batches, others = parts(), loader(8), loader(3)
+    for _ in range(3):
+        summed_loss(model, batches).backward()
+        optimizer.step()
+        _kept = summed_loss(model, others)
+    assert steps_of_loops() == {"train": 24, "eval": 9}
+
+
+def case_following_a_graph_does_not_keep_it():
+    class Saved:
+        pass
+
+    class Saves(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.saved = Saved()
+            references.append(weakref.ref(context.saved))
+            return x.clone()
+
+    model, references = torch.nn.Linear(2, 1), []
+    model.register_forward_hook(lambda module, inputs, output: Saves.apply(output))
+    for batch in loader(3):
+        model(batch["x"])
+        assert references[-1]() is None
 
 
 def case_a_sum_of_losses_with_one_more_term_is_training():
@@ -244,8 +362,7 @@ def case_careless_validation_in_a_job_that_sums_some_losses():
                 optimizer.step()
                 losses = []
         run_with_gradients(model, loader(4))
-    at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 30, "eval": 12}
+    assert steps_of_loops() == {"train": 30, "eval": 12}
 
 
 def case_careless_validation_in_a_job_that_sums_a_long_pass():
@@ -254,8 +371,7 @@ def case_careless_validation_in_a_job_that_sums_a_long_pass():
         sum([model(**batch)["loss"] for batch in batches]).backward()
         optimizer.step()
         run_with_gradients(model, others)
-    at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 300, "eval": 90}
+    assert steps_of_loops() == {"train": 300, "eval": 90}
 
 
 def case_a_pass_that_runs_no_model_is_no_training():
@@ -296,8 +412,7 @@ def check_summed_losses(group):
                 losses = []
         sum(losses).backward()
         optimizer.step()
-    at_exit()
-    assert {name: row["steps"] for name, row in loops().items()} == {"train": 21}
+    assert steps_of_loops() == {"train": 21}
 
 
 def case_losses_that_are_summed_over_some_batches_are_training():

@@ -14,6 +14,7 @@
 #include "job/autoloop/held_collections.h"
 #include "job/autoloop/launches.h"
 #include "job/autoloop/step_function.h"
+#include "job/autoloop/validation.h"
 #include "job/gpu/external_trace.h"
 #include "job/gpu/gpu.h"
 #include "job/gpu/waits.h"
@@ -71,6 +72,7 @@
     X(found_begin_batch)                                                                           \
     X(found_end_batch)                                                                             \
     X(found_is_deferred)                                                                           \
+    X(validation_needs_graph)                                                                      \
     X(found_end)                                                                                   \
     X(found_end_steps)                                                                             \
     X(found_update)                                                                                \

@@ -44,7 +44,7 @@ static bool awaits_first_ask(struct thread *thread) {
 }
 
 void feed_prepare(const struct feed *feed) {
-    validation_settle(finder_enter_if_started(), SEQUEL_LOADER_OR_EXIT);
+    validation_before_loader(finder_enter_if_started(), feed);
     struct thread *thread = may_find_steps(feed->is_framework) ? finder_enter() : NULL;
     if (thread && !awaits_first_ask(thread)) {
         rounds_guess(thread, NULL);
@@ -93,7 +93,7 @@ static bool takes_more_batches(const struct finder *finder, const struct step *s
 }
 
 void feed_ask(const struct feed *feed) {
-    validation_settle(finder_enter_if_started(), SEQUEL_LOADER_OR_EXIT);
+    validation_before_loader(finder_enter_if_started(), feed);
     struct thread *thread = finder_enter();
     if (!thread) {
         return;

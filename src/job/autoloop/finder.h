@@ -28,6 +28,7 @@ struct feed {
     int64_t start;        /* or NO_STEP */
     bool is_watched; /* a trace or the like needs its steps at once, so none is held in doubt */
     bool is_in_evaluator; /* a caller's name says that it evaluates the model */
+    bool sums_losses;     /* the held steps' graph is kept, and a backward pass lies ahead */
     const void *loader;   /* never dereferenced; NULL for a framework */
 };
 
@@ -96,6 +97,7 @@ struct validation {
     const void *known;     /* the latest loader whose held pass was judged to evaluate */
     uint64_t feed;         /* the latest pass of such a loader, which is the loop `eval` */
     bool sums_passes;      /* a backward pass has come just after a loader's last batch */
+    bool sums_loaders;     /* it has waited for the passes of several loaders */
     bool has_skipped;      /* some batch of the loop `train` had no backward pass */
     uint64_t in_a_row;     /* the batches since then */
     bool is_latest_work;   /* nothing has been learnt since that pass began */

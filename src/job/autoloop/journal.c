@@ -41,7 +41,8 @@ static void publish_guess(struct thread *thread) {
     } else if (!outer || journal->is_fresh || journal->feed.is_framework) {
         path = outer && path == outer->node->path ? path->parent : path;
         path = path_child(path, guess_of(thread->finder), PATH_LOOP);
-        STORE(thread->nodes.lane->step, path ? MAX_OF(LOAD(path->next_step), 0) + journal->held_steps : NO_STEP);
+        STORE(thread->nodes.lane->step,
+              path ? MAX_OF(LOAD(path->next_step), 0) + journal->held_steps : NO_STEP);
     }
     path = with_open_sections(thread->finder, path, journal->forward_as);
     if (path) {
@@ -133,9 +134,8 @@ static void begin_section(struct thread *thread, struct held_section section, co
     publish_guess(thread);
     uint64_t now = ticks_now();
     STORE(thread->nodes.lane->latest_begin, now);
-    journal->entries[journal->count++] =
-        (struct journal_entry){ENTRY_BEGIN, .name = section.name, .at = now, .block = block,
-                               .opener = section.opener};
+    journal->entries[journal->count++] = (struct journal_entry){
+        ENTRY_BEGIN, .name = section.name, .at = now, .block = block, .opener = section.opener};
 }
 
 static struct held_section end_section(struct journal *journal, enum ending ending, uint64_t now) {

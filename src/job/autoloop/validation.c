@@ -5,9 +5,6 @@
 
 /* A job that sums the losses of its batches never has this many in a row with a backward pass. */
 enum { MIN_IN_A_ROW = 4 };
-/* Each batch's graph is kept until the backward pass, so few jobs sum the losses of this many.
- * Those that do have small models, so further steps are held only while they are quick. */
-enum { MAX_SUMMED = 20 };
 enum { ENTRIES_OF_A_STEP = 16 };
 /* Held steps are not seen live, and a kill loses them. */
 static const uint64_t MAX_HELD_NS = 2ULL * NS_PER_S;
@@ -35,7 +32,8 @@ bool validation_is_possible(const struct thread *thread, const struct feed *feed
 
 static bool is_in_little_doubt(const struct finder *finder) {
     const struct feed *feed = &finder->journal.feed;
-    return feed->is_in_evaluator || feed->loader == finder->validation.known;
+    return feed->is_in_evaluator ||
+           (feed->loader == finder->validation.known && !finder->validation.sums_passes);
 }
 
 bool validation_is_in_doubt(struct thread *thread) {
@@ -59,22 +57,44 @@ bool validation_holds_pass(struct thread *thread) {
     return journal->ended_at != 0;
 }
 
+static bool has_ended_pass(const struct thread *thread) {
+    return thread && thread->finder->journal.stack && thread->finder->journal.ended_at;
+}
+
 void validation_settle(struct thread *thread, enum sequel sequel) {
-    struct finder *finder = thread ? thread->finder : NULL;
-    if (!finder || !finder->journal.stack || !finder->journal.ended_at) {
+    if (!has_ended_pass(thread)) {
         return;
     }
+    struct finder *finder = thread->finder;
     struct validation *validation = &finder->validation;
     if (sequel == SEQUEL_BACKWARD) {
         validation->evaluated = NULL;
         validation->is_latest_work = false;
         validation->sums_passes = true;
-    } else if (sequel == SEQUEL_LOADER_OR_EXIT && !validation->sums_passes) {
+    } else if (sequel == SEQUEL_LOADER_OR_EXIT ||
+               finder->journal.feed.loader == validation->known) {
         validation->evaluated = finder->journal.feed.loader;
         validation->is_latest_work = true;
         finder->evaluation.awaits_backward = false;
     }
     journal_replay_finished(thread);
+}
+
+void validation_before_loader(struct thread *thread, const struct feed *feed) {
+    if (has_ended_pass(thread)) {
+        /* In a job that sums each pass alone, the backward pass ahead is that of the new loader. */
+        struct validation *validation = &thread->finder->validation;
+        bool goes_on = feed->sums_losses && (validation->sums_loaders || !validation->sums_passes);
+        validation->sums_loaders |= goes_on;
+        validation_settle(thread, goes_on ? SEQUEL_BACKWARD : SEQUEL_LOADER_OR_EXIT);
+    }
+}
+
+bool validation_needs_graph(void) {
+    const struct thread *thread = finder_enter_if_started();
+    const struct journal *journal = thread ? &thread->finder->journal : NULL;
+    return journal && journal_is_for(journal, FOR_FEED) && journal->has_training_pass &&
+           journal->held_steps == 0;
 }
 
 bool validation_note_ask(struct finder *finder, const struct feed *feed, const struct step *step) {
@@ -86,6 +106,11 @@ bool validation_note_ask(struct finder *finder, const struct feed *feed, const s
                        frame_of(step)->name == finder->train;
     bool is_mistaken = is_training && step->found.is_first && !step->found.has_backward &&
                        step_is_on_top(step) && !journal->stack && may_validate(finder, feed);
+    if (is_held && feed->sums_losses && !is_in_little_doubt(finder)) {
+        validation->evaluated = NULL;
+        validation->is_latest_work = false;
+        return false;
+    }
     if (is_held || is_mistaken) {
         validation->evaluated = feed->loader;
     } else if (is_training) {

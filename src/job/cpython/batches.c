@@ -4,6 +4,7 @@
  */
 #include "job/cpython/batch_size.h"
 #include "job/cpython/evaluators.h"
+#include "job/cpython/graphs.h"
 #include "job/cpython/hook.h"
 #include "job/cpython/layers.h"
 
@@ -16,9 +17,14 @@ typedef struct {
     PyObject *weak_references;
     PyObject *options; /* the loader's attributes, until they are noted; it may be gone by then */
     int batches;
+    uint64_t asks;
 } Batches;
 
 static PyTypeObject batches_type;
+
+static bool sums_losses(void) {
+    return is_followed_graph_alive() && probe.found_is_deferred() && has_backward_ahead();
+}
 
 static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
                            PyObject *keywords) {
@@ -42,7 +48,9 @@ static PyObject *call_iter(PyObject *hook, PyObject *const *args, size_t count,
     }
     probe.feed_open(&self->feed);
     follow_task();
+    self->feed.sums_losses = sums_losses(); /* those of the pass before */
     probe.feed_prepare(&self->feed);
+    self->feed.sums_losses = false;
     bool is_timed = begin_found(self->wait, WORK_NONE);
     is_inside_torch_work = true;
     PyObject *source = PyObject_Vectorcall(target, args, count, keywords);
@@ -72,6 +80,9 @@ static PyObject *batches_next(Batches *self) {
     }
     self->feed.guesses_eval = looks_like_evaluation();
     follow_task();
+    if (UNLIKELY(++self->asks == MAX_SUMMED)) {
+        self->feed.sums_losses = sums_losses();
+    }
     probe.feed_ask(&self->feed);
     bool is_timed = begin_found(self->wait, WORK_NONE);
     is_inside_torch_work = true;

@@ -46,6 +46,9 @@ extern HIDDEN _Thread_local uint64_t environment_steps; /* such calls so far */
 bool looks_like_evaluation(void);
 bool is_loader_worker(void);
 
+/* Returns true if a caller's code goes on to a backward pass, outside any later loop. */
+bool has_backward_ahead(void);
+
 /* collectives.c: call these inside a backward pass's section. They count and time the all-reduce
  * that DistributedDataParallel does in it. Call the second only if the first returns true. */
 bool begin_gradient_reduction(PyObject *outputs);

@@ -1,10 +1,10 @@
 #include "job/cpython/layers.h"
 
 #include "base/array.h"
-#include "job/cpython/batch_size.h"
+#include "job/cpython/graphs.h"
 #include "job/cpython/tasks.h"
 
-enum { MAX_LAYERS = 4096, MAX_LAYER_DEPTH = 32, MAX_VALUES_SEEN = 8, MAX_NESTING = 2 };
+enum { MAX_LAYERS = 4096, MAX_LAYER_DEPTH = 32 };
 enum direction { FORWARD, BACKWARD, DIRECTIONS };
 
 /* A node in the tree of calls. The first is the model, and a parent comes before its children. */
@@ -31,8 +31,6 @@ static struct {
     } passes[DIRECTIONS];
     const void *running;     /* the innermost module that has a layer */
     long long latest_hooked; /* the sequence number of an autograd node */
-    PyObject *grad_fn;
-    PyObject *sequence_nr;
     PyObject *register_prehook;
 } layers;
 
@@ -132,48 +130,13 @@ static uint32_t layer_of(PyObject *module, uint32_t caller) {
 }
 
 /* The autograd node that was made last, among those of the tensors in some values. */
-struct newest {
-    PyObject *node;
-    long long number;
-    size_t seen;
-};
-
-static void look_in(struct newest *newest, PyObject *value, int nesting) {
-    bool is_dict = PyDict_Check(value);
-    if (is_dict || PyTuple_Check(value) || PyList_Check(value)) {
-        PyObject *item;
-        for (Py_ssize_t at = 0; nesting < MAX_NESTING && newest->seen < MAX_VALUES_SEEN &&
-                                (item = is_dict ? next_value(value, &at) : item_at(value, at));
-             at += !is_dict) {
-            look_in(newest, item, nesting + 1);
-            Py_DECREF(item);
-        }
-    } else if (newest->seen++ < MAX_VALUES_SEEN && is_plain_tensor(value)) {
-        PyObject *node = PyObject_GetAttr(value, layers.grad_fn);
-        PyObject *number =
-            node && node != Py_None ? PyObject_CallMethodNoArgs(node, layers.sequence_nr) : NULL;
-        long long own = number ? PyLong_AsLongLong(number) : -1;
-        if (own > newest->number) {
-            newest->number = own;
-            Py_XSETREF(newest->node, Py_NewRef(node));
-        }
-        Py_XDECREF(number);
-        Py_XDECREF(node);
-        PyErr_Clear();
-    }
-}
-
 /* Says that the nodes which were made since the last such call belong to the layer. */
 static void claim_nodes(PyObject *const *values, size_t count, uint32_t layer) {
-    struct newest newest = {.number = layers.latest_hooked};
-    for (size_t i = 0; i < count; i++) {
-        look_in(&newest, values[i], 0);
-    }
-    if (newest.node) {
-        layers.latest_hooked = newest.number;
-        drop_result(PyObject_CallMethodOneArg(newest.node, layers.register_prehook,
+    PyObject *node = newest_graph_node(values, count, &layers.latest_hooked);
+    if (node) {
+        drop_result(PyObject_CallMethodOneArg(node, layers.register_prehook,
                                               layers.tree.items[layer].hook));
-        Py_DECREF(newest.node);
+        Py_DECREF(node);
     }
 }
 
@@ -253,8 +216,6 @@ static PyObject *follow_layers(PyObject *Py_UNUSED(module), PyObject *args) {
 
 bool add_layer_api(PyObject *module) {
     static PyMethodDef functions[] = {{"follow_layers", follow_layers, METH_VARARGS, NULL}, {0}};
-    return (layers.grad_fn = PyUnicode_InternFromString("grad_fn")) &&
-           (layers.sequence_nr = PyUnicode_InternFromString("_sequence_nr")) &&
-           (layers.register_prehook = PyUnicode_InternFromString("register_prehook")) &&
+    return (layers.register_prehook = PyUnicode_InternFromString("register_prehook")) &&
            PyModule_AddFunctions(module, functions) == 0;
 }

@@ -1,6 +1,7 @@
 /* torch's outermost forward and backward passes. It runs no Python code of its own, which
  * torch.compile would try to trace. */
 #include "job/cpython/batch_size.h"
+#include "job/cpython/graphs.h"
 #include "job/cpython/hook.h"
 #include "job/cpython/layers.h"
 
@@ -8,6 +9,7 @@ _Thread_local bool is_inside_torch_work;
 
 static struct {
     PyObject *is_grad_enabled;
+    PyObject *has_backward_ahead;
     PyObject *compiler_globals;
     PyObject *worker_globals;
     PyObject *trained_model; /* a weak reference */
@@ -116,6 +118,11 @@ static bool has_gradients(void) {
     return !torch.is_grad_enabled || is_true(PyObject_CallNoArgs(torch.is_grad_enabled), true);
 }
 
+bool has_backward_ahead(void) {
+    return torch.has_backward_ahead &&
+           is_true(PyObject_CallNoArgs(torch.has_backward_ahead), false);
+}
+
 bool is_loader_worker(void) { return is_set(torch.worker_globals, names.worker_info); }
 
 bool looks_like_evaluation(void) {
@@ -199,6 +206,9 @@ static PyObject *call_module(PyObject *function, PyObject *const *args, size_t c
     if (section) {
         end_found(section, END_COUNTED);
     }
+    if (result && UNLIKELY(probe.validation_needs_graph())) {
+        follow_graph(result);
+    }
     return result;
 }
 
@@ -263,11 +273,12 @@ static PyObject *release_module_calls(PyObject *Py_UNUSED(module), PyObject *fun
 
 static PyObject *learn_torch(PyObject *Py_UNUSED(module), PyObject *args) {
     TAKE_TURN();
-    if (!PyArg_ParseTuple(args, "OO!O!", &torch.is_grad_enabled, &PyDict_Type,
-                          &torch.compiler_globals, &PyDict_Type, &torch.worker_globals)) {
+    if (!PyArg_ParseTuple(args, "OOO!O!", &torch.is_grad_enabled, &torch.has_backward_ahead,
+                          &PyDict_Type, &torch.compiler_globals, &PyDict_Type,
+                          &torch.worker_globals)) {
         return NULL;
     }
-    Py_INCREF(args); /* never released, which keeps the three borrowed objects alive */
+    Py_INCREF(args); /* never released, which keeps the borrowed objects alive */
     torch.forward = probe.name_intern("forward", strlen("forward"));
     Py_RETURN_NONE;
 }
@@ -304,5 +315,5 @@ bool add_torch_call_api(PyObject *module) {
            (names.modules = PyUnicode_InternFromString("_modules")) &&
            (names.is_compiling = PyUnicode_InternFromString("_is_compiling_flag")) &&
            (names.worker_info = PyUnicode_InternFromString("_worker_info")) &&
-           PyModule_AddFunctions(module, functions) == 0;
+           prepare_graph_reading() && PyModule_AddFunctions(module, functions) == 0;
 }
