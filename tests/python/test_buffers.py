@@ -15,6 +15,8 @@ replay = collections.deque(maxlen=2000)
 def load(index): return b"x" * (400_000 + index % 2)
 cached = functools.lru_cache(maxsize=2000)(load)
 def fill_cache(step): cached(step)
+kind_of = functools.lru_cache(maxsize=2000)(lambda text: type(text))
+def fill_keys(step): kind_of(b"%d" % step + load(step))
 def fill_deque(step): replay.append(load(step))
 
 pool = multiprocessing.get_context("fork").Pool(1)
@@ -36,6 +38,7 @@ assert model() is None
     ("work", "buffer"),
     [
         ("fill_cache(step)", "an lru_cache"),
+        ("fill_keys(step)", "an lru_cache"),
         ("pool.apply(fill_cache, [step])", "an lru_cache"),
         ("pool.apply(fill_deque, [step])", "a deque"),
     ],

@@ -121,7 +121,7 @@ static bool is_enough(const struct item_sample *sample) {
  * its link. The cache's dict also refers to the key. */
 static int add_entry_part(PyObject *object, void *context) {
     struct item_sample *sample = context;
-    if (PyType_Check(object)) {
+    if (PyType_Check(object) && starts_with(((PyTypeObject *)object)->tp_name, "functools._lru_")) {
         return false;
     }
     sample->has_key = !sample->has_key;
