@@ -141,6 +141,7 @@ def engine_hook(target: _T, name: str, work: int, ends_step: bool, module: str |
 def learn_torch(
     is_grad_enabled: Callable[[], bool],
     has_backward_ahead: Callable[[], bool],
+    note_training: Callable[[], None],
     compiler: dict[str, Any],
     worker: dict[str, Any],
     /,

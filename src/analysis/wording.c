@@ -177,10 +177,21 @@ static uint32_t child_named(const struct profile *profile, uint32_t node, const 
     return node ? profile_find_child(profile, node, name, strlen(name)) : NO_NODE;
 }
 
+/* The user's own sections may lie between a rollout and its environment. */
+static bool steps_an_environment(const struct profile *profile, uint32_t rollout) {
+    bool steps = false;
+    for (size_t i = 0; rollout && i < profile->nodes.count; i++) {
+        const struct profile_node *node = &profile->nodes.items[i];
+        steps |= node->enclosing_loop == rollout && node_is_named(node, "environment");
+    }
+    return steps;
+}
+
 static const char *unit_of_items(const struct profile *profile, uint32_t loop) {
     const struct profile_node *own = &profile->nodes.items[loop];
-    if (child_named(profile, loop, "environment") ||
-        child_named(profile, child_named(profile, loop, ROLLOUT_NAME), "environment")) {
+    uint32_t rollout =
+        node_is_named(own, ROLLOUT_NAME) ? loop : child_named(profile, loop, ROLLOUT_NAME);
+    if (child_named(profile, loop, "environment") || steps_an_environment(profile, rollout)) {
         return "environment steps";
     }
     return node_is_named(&profile->nodes.items[own->parent], "generate") ? "tokens" : NULL;

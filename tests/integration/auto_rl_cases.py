@@ -2,9 +2,11 @@
 
 import asyncio
 import collections
+import contextlib
 import copy
 import gc
 import inspect
+import random
 import weakref
 
 import cloudpickle
@@ -258,7 +260,8 @@ def case_the_users_sections_and_collections_lie_where_they_ran():
     found = at_exit()
     check_rounds(3, 12, 6, found)
     assert found["train/update/log"] == (3, 300)
-    assert found["train/rollout/[gc]"][0] == 11
+    # A round begins with its policy, so what comes before that is still the last round's.
+    assert (found["train/rollout/[gc]"][0], found["train/[gc]"][0]) == (9, 2)
 
 
 LENGTHS = (3, 7, 2, 7, 7, 5)
@@ -372,6 +375,123 @@ def case_a_section_that_waits_for_its_phase_is_never_lost():
     for name, (count, _) in found.items():
         calls[name.rpartition("/")[2]] += count
     assert [calls[name] for name in ("around", "task", "many", "last")] == [1, 1, 500, 1]
+
+
+def case_a_section_that_is_disabled_costs_no_other():
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        roll_out(environment, model, length)
+        spend("prepare", 10)
+        laptime.disable()
+        spend("hidden", 100)
+        laptime.counter("hidden", 1)
+        laptime.enable()
+        update(model, optimizer, 1)
+    found = at_exit()
+    assert (found["train/update"], found["train/update/prepare"]) == ((6, 6 * 124), (6, 60))
+    assert ("train/update/hidden" in found, laptime.stats().to_dict()["counters"]) == (False, [])
+
+
+def case_work_around_an_update_or_an_evaluation_is_in_no_step():
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        roll_out(environment, model, length)
+        spend("prepare", 10)
+        tick(1000)
+        evaluate_agent(environment, model, 2)
+        for batch in loader(2):
+            model(**batch)["loss"].backward()
+            optimizer.step()
+        gc.collect(0)
+        tick(1000)
+    found = at_exit()
+    assert (found["train/rollout"], found["train/prepare"]) == ((STEPS, 18 * STEPS - 2), (6, 60))
+    assert found["train/eval"] == (12, 12 * 18 + 6 * 32)
+
+
+def case_a_section_around_each_step():
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        for _ in range(length):
+            with laptime.section("act"):
+                roll_out(environment, model, 1)
+        update(model, optimizer, 1)
+    found = at_exit()
+    assert (found["act"], found["train/update"], found["train"][0]) == ((1, 18), (6, 84), 6)
+    assert found["train/rollout"] == found["train/rollout/act"] == (STEPS - 1, 18 * STEPS - 18)
+
+
+def case_a_section_around_each_rollout():
+    environment, model, optimizer = parts()
+    for length in LENGTHS:
+        with laptime.section("collect"):
+            roll_out(environment, model, length)
+        with laptime.section("learn"):
+            update(model, optimizer, 1)
+    found, steps = at_exit(), STEPS - LENGTHS[0]
+    assert (found["train"][0], found["train/update/learn"]) == (6, (6, 84))
+    assert (found["train/rollout"], found["train/rollout/collect"]) == (
+        (steps, 18 * steps),
+        (5, 18 * steps),
+    )
+    assert "environment steps/s" in str(laptime.stats())
+
+
+def case_a_section_around_a_step_and_its_update():
+    environment, model, optimizer = parts()
+    for index in range(9):
+        with laptime.section("iteration"):
+            environment.step(0)
+            update(model, optimizer, index >= 3)
+    found = at_exit()
+    assert (found["train"][0], found["train/rollout"][0], found["train/update"][0]) == (6, 8, 6)
+    assert found["train/update/iteration/backward"] == (6, 24)
+
+
+def case_any_order_of_work_keeps_every_call_and_all_the_time():
+    environment, model, optimizer = parts()
+    chance, made = random.Random(0), collections.Counter()
+
+    @laptime.timed("generator")
+    def generator():
+        yield
+
+    def in_section():
+        name = chance.choice("abc")
+        with contextlib.suppress(KeyError), laptime.section(name):
+            made[name] += 1
+            work(chance.choice((0, 1, 1, 3)))
+            if chance.random() < 0.1:
+                raise KeyError
+
+    pieces = {
+        "environment": lambda: environment.step(0),
+        "reset": environment.reset,
+        "backward": lambda: model(STATE)["loss"].backward(),
+        "optimizer": optimizer.step,
+        "generator": lambda: list(generator()),
+        "added": lambda: laptime.add("added", 0),
+        "evaluation": lambda: evaluate_agent(environment, model, 0),
+        "stats": laptime.stats,
+        "section": in_section,
+    }
+
+    def work(count):
+        for name in chance.choices(list(pieces), (8, 1, 2, 2, 1, 1, 1, 0.2, 8), k=count):
+            made["reset" if name == "evaluation" else name] += 1
+            pieces[name]()
+
+    roll_out(environment, model, 1)
+    made["environment"] += 1
+    work(3000)
+    calls, ms = collections.Counter(), collections.Counter()
+    for path, (count, total) in at_exit().items():
+        calls[path.rpartition("/")[2]] += count
+        ms[path.rpartition("/")[2]] += total
+    for name in ("a", "b", "c", "generator", "added"):
+        assert calls[name] == made[name], name
+    for name, each in {"environment": 16, "reset": 32, "backward": 4, "optimizer": 8}.items():
+        assert (calls[name], ms[name]) == (made[name], each * made[name]), name
 
 
 def case_the_users_own_steps_come_first():

@@ -280,6 +280,50 @@ def case_losses_that_are_summed_over_two_loops_are_training():
     assert steps_of_loops() == {"train": 15}
 
 
+def descend(optimizer, loss):
+    loss.backward()
+    optimizer.step()
+
+
+def case_summed_losses_that_a_helper_learns_from_are_training():
+    model, optimizer = parts()
+    descend(optimizer, summed_loss(model, loader(30), 200) + summed_loss(model, loader(3)))
+    assert steps_of_loops() == {"train": 33}
+
+
+def case_one_loop_may_train_and_then_validate_with_its_graphs_kept():
+    model, optimizer = parts()
+
+    def one_pass(batches, learns):
+        total = 0
+        for batch in batches:
+            loss = model(**batch)["loss"]
+            total = total + loss
+            tick(200)
+            if learns:
+                loss.backward()
+                optimizer.step()
+        return total
+
+    for _ in range(2):
+        one_pass(loader(5), learns=True)
+        _kept = one_pass(loader(30), learns=False)
+    assert steps_of_loops() == {"train": 10, "eval": 60}
+
+
+def case_careless_validation_after_losses_that_were_left_over():
+    model, optimizer = parts()
+    for _ in range(2):
+        losses = []
+        for batch in loader(10):
+            losses.append(model(**batch)["loss"])
+            if len(losses) == 4:
+                descend(optimizer, sum(losses))
+                losses = []
+        run_with_gradients(model, loader(3))
+    assert steps_of_loops() == {"train": 20, "eval": 6}
+
+
 def case_losses_that_are_summed_are_seen_before_their_backward_pass():
     """Their graphs may fill the memory before it comes."""
     (model, _optimizer), total = parts(), 0

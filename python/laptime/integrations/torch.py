@@ -5,7 +5,6 @@ Before torch 2.4, the step() of a compiled optimizer may still be the section `o
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 import sys
@@ -22,7 +21,7 @@ from torch.optim.optimizer import (
 from .. import _auto, _core
 from .._integration import Integration
 from .._torch_version import RELEASE
-from . import _torch_facts
+from . import _code_ahead, _torch_facts
 from ._collectives import watch_collectives
 from ._loaders import watch_loaders
 from ._optimizers import Updates
@@ -126,27 +125,6 @@ def _watch_modules(kind: type) -> None:
     _core.intercept_module_calls(call)
 
 
-@functools.lru_cache(maxsize=64)
-def _goes_on_to_backward(code: CodeType, offset: int) -> bool:
-    """A later loop with a backward pass in it trains on its own batches, so it is passed over."""
-    for instruction in dis.get_instructions(code):
-        if instruction.offset > offset and instruction.opname == "FOR_ITER":
-            offset = instruction.argval
-        elif instruction.offset > offset and instruction.argval == "backward":
-            return True
-    return False
-
-
-def _has_backward_ahead() -> bool:
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        code = frame.f_code
-        if "backward" in code.co_names and _goes_on_to_backward(code, frame.f_lasti):
-            return True
-        frame = frame.f_back
-    return False
-
-
 def _watch_backward_passes() -> None:
     def hooked(function: Any) -> Any:
         return _core.backward_hook(function, "backward", _core.WORK_LEARNS)
@@ -181,7 +159,11 @@ def install() -> None:
     """Turn it on for the whole process, as laptime.auto() does."""
     worker = torch.utils.data._utils.worker
     _core.learn_torch(
-        torch.is_grad_enabled, _has_backward_ahead, vars(torch.compiler), vars(worker)
+        torch.is_grad_enabled,
+        _code_ahead.has_backward,
+        _code_ahead.note_training,
+        vars(torch.compiler),
+        vars(worker),
     )
     watch_loaders(_integration, torch.utils.data.DataLoader)
     _watch_modules(torch.nn.Module)

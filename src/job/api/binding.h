@@ -73,6 +73,7 @@
     X(found_end_batch)                                                                             \
     X(found_is_deferred)                                                                           \
     X(validation_needs_graph)                                                                      \
+    X(validation_has_backward)                                                                     \
     X(found_end)                                                                                   \
     X(found_end_steps)                                                                             \
     X(found_update)                                                                                \

@@ -14,7 +14,7 @@ void finder_update_check(struct thread *thread) {
     const struct finder *finder = thread->finder;
     bool should = finder->journal.stack || finder->next_step_pending || finder->watched_loop ||
                   evaluation_is_pending(&finder->evaluation) || finder->collections.count > 0 ||
-                  finder->rounds.are_on;
+                  finder->rounds.are_on || finder->rounds.are_due;
     if (should != finder_needs_hooks(thread)) {
         atomic_fetch_xor(&thread->checks, CHECK_FINDER);
     }

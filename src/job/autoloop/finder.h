@@ -133,8 +133,10 @@ struct journal_entry {
         const void *block; /* of a user's section */
         double value;
     };
-    enum opener opener; /* of a section */
-    bool begins_step;   /* a request that is known not to be reading ahead */
+    /* Of a section: what opened it, and the thread's new_frame_flags at the time. */
+    enum opener opener;
+    uint32_t flags;
+    bool begins_step; /* a request that is known not to be reading ahead */
 };
 
 enum journal_use { FOR_FEED, FOR_LAUNCHES, FOR_ROUNDS };
@@ -169,7 +171,9 @@ struct journal {
 
 struct rounds {
     bool are_on;
+    bool are_due; /* they begin once the user's sections have ended */
     bool is_updating;
+    const lap_name *first_section; /* the user's outermost one around the first step, or NULL */
     uint64_t held_since;
     /* The rollout's steps and the optimizer's updates, in this round and in the one before. */
     uint64_t steps;

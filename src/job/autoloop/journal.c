@@ -135,7 +135,8 @@ static void begin_section(struct thread *thread, struct held_section section, co
     uint64_t now = ticks_now();
     STORE(thread->nodes.lane->latest_begin, now);
     journal->entries[journal->count++] = (struct journal_entry){
-        ENTRY_BEGIN, .name = section.name, .at = now, .block = block, .opener = section.opener};
+        ENTRY_BEGIN,    .name = section.name,     .at = now,
+        .block = block, .opener = section.opener, .flags = thread->new_frame_flags};
 }
 
 static struct held_section end_section(struct journal *journal, enum ending ending, uint64_t now) {
@@ -174,7 +175,7 @@ bool journal_keeps(struct thread *thread, const struct user_call *call) {
     }
     if (call->kind == USER_BEGIN) {
         begin_section(thread, (struct held_section){call->name, call->opener}, call->block);
-    } else {
+    } else if (!thread->new_frame_flags) {
         journal->entries[journal->count++] =
             (struct journal_entry){call->kind == USER_COUNTER ? ENTRY_COUNTER : ENTRY_DURATION,
                                    .name = call->name, .at = ticks_now(), .value = call->value};
@@ -221,7 +222,10 @@ static void replay_begin(struct thread *thread, const struct journal_entry *entr
         return;
     }
     step_before_section(thread, entry->at);
+    uint32_t flags_now = thread->new_frame_flags;
+    thread->new_frame_flags = entry->flags;
     struct frame *frame = frame_push(thread, entry->name, PATH_SECTION, entry->opener, entry->at);
+    thread->new_frame_flags = flags_now;
     if (frame) {
         frame->block = entry->block;
     }
@@ -290,6 +294,13 @@ void journal_replay_launches(struct thread *thread, const lap_name *function, co
             replay(thread, i, found_step_open(thread, name, NO_STEP, found, entry->at), true);
         }
     }
+}
+
+void journal_replay_first(struct thread *thread, size_t count) {
+    struct journal *journal = &thread->finder->journal;
+    replay_entries(thread, 0, count, NULL, false);
+    journal->count -= count;
+    memmove(journal->entries, journal->entries + count, journal->count * sizeof *journal->entries);
 }
 
 void journal_replay_sections(struct thread *thread) {

@@ -38,6 +38,9 @@ void journal_add_items(struct thread *thread, struct items items);
  * not the innermost one here. */
 bool journal_keeps(struct thread *thread, const struct user_call *call);
 
+/* Replays and removes that many entries, in which every section that begins must also end. */
+void journal_replay_first(struct thread *thread, size_t count);
+
 /* Each of these replays the journal and empties it: as sections outside any loop; as steps of the
  * loop `name`; by what its finished first step shows; or by a guess in the middle of that step. */
 void journal_replay_sections(struct thread *thread);

@@ -55,8 +55,9 @@ static void open_round(struct thread *thread, uint64_t now) {
 }
 
 /* A job that has already trained without an environment only evaluates in one. */
-static void begin_rounds(struct thread *thread) {
+static void begin_rounds(struct thread *thread, bool may_wait) {
     struct finder *finder = thread->finder;
+    finder->rounds.are_due = false;
     if (!LOAD(job_has_optimizer) || finder->has_updated || finder->feed_has_trained ||
         !thread->is_main || !may_find_steps(false)) {
         return;
@@ -76,11 +77,16 @@ static void begin_rounds(struct thread *thread) {
     if (depth_of(thread->stack) == 0) {
         open_round(thread, ticks_now());
     }
+    finder->rounds.are_due = may_wait;
+    if (depth_of(thread->stack) > 0 && !round_of(thread)) {
+        finder->rounds.first_section = thread->stack->frames[1].name;
+    }
     if (round_of(thread)) {
         /* Later rounds count once they update. The first counts anyway, in case none does. */
         round_of(thread)->found.is_confirmed = true;
         finder->rounds = (struct rounds){
             .are_on = true,
+            .first_section = finder->rounds.first_section,
             .update_path = path_child(round_of(thread)->node->path, finder->update, PATH_SECTION)};
         finder->watched_loop = NULL;
         atomic_fetch_add(&open_frameworks, 1);
@@ -102,30 +108,62 @@ static const lap_name *acting_loop(const struct finder *finder) {
     return finder->rounds.is_evaluating ? finder->eval : finder->rollout;
 }
 
-static void enter_rollout(struct thread *thread) {
+/* Returns how many entries come before the policy's first work: collections, and a loader's end. */
+static size_t entries_before_acting(const struct journal *journal) {
+    size_t count = 0;
+    for (size_t i = 0, depth = 0; i < journal->count; i++) {
+        const struct journal_entry *entry = &journal->entries[i];
+        depth += entry->kind == ENTRY_BEGIN;
+        if (entry->kind == ENTRY_END && --depth == 0 &&
+            (entry->ending == END_DISCARDED || strcmp(entry->name->text, GC_NAME) == 0)) {
+            count = i + 1;
+        } else if (depth == 0) {
+            break;
+        }
+    }
+    return count;
+}
+
+/* Leaves what ran before the next step in the round, outside its phases. Returns that step's start.
+ * An evaluation that begins with a reset has done nothing yet. */
+static uint64_t leave_in_round(struct thread *thread, bool begins_evaluation) {
+    const struct journal *journal = &thread->finder->journal;
+    if (is_holding(thread)) {
+        journal_replay_first(thread, begins_evaluation && journal->depth == 0
+                                         ? journal->count
+                                         : entries_before_acting(journal));
+    }
+    return is_holding(thread) && journal->count > 0 ? journal->entries[0].at : ticks_now();
+}
+
+static void begin_next_round(struct thread *thread, uint64_t start) {
+    struct rounds *rounds = &thread->finder->rounds;
+    found_step_end(thread, round_of(thread), start);
+    open_round(thread, start);
+    rounds->usual_steps = rounds->steps;
+    rounds->usual_updates = rounds->updates;
+    rounds->steps = rounds->updates = 0;
+    rounds->had_several = rounds->has_several;
+    rounds->has_evaluated = rounds->has_several = false;
+}
+
+static void enter_rollout(struct thread *thread, bool begins_evaluation) {
     struct finder *finder = thread->finder;
     struct rounds *rounds = &finder->rounds;
     if (!is_between_sections(thread)) {
         return;
     }
     uint64_t start = settled_until(thread);
-    if (rounds->is_updating && rounds->is_guessed) {
+    if (thread->stack->top->name != acting_loop(finder)) {
         end_phase(thread, start);
-        rounds->is_updating = false;
-    } else if (rounds->is_updating) {
-        end_phase(thread, start);
-        /* What follows the last update, such as logging, is still that round's. */
-        bool has_entries = is_holding(thread) && finder->journal.count > 0;
-        start = has_entries ? finder->journal.entries[0].at : ticks_now();
-        found_step_end(thread, round_of(thread), start);
-        open_round(thread, start);
-        rounds->usual_steps = rounds->steps;
-        rounds->usual_updates = rounds->updates;
-        rounds->steps = rounds->updates = 0;
-        rounds->had_several = rounds->has_several;
-        rounds->is_updating = rounds->has_evaluated = rounds->has_several = false;
-    } else if (thread->stack->top->name != acting_loop(finder)) {
-        end_phase(thread, start);
+    }
+    bool has_updated = rounds->is_updating && !rounds->is_guessed;
+    rounds->is_updating = false;
+    if (has_updated || begins_evaluation) {
+        start = leave_in_round(thread, begins_evaluation);
+    }
+    if (has_updated) {
+        begin_next_round(thread, start);
     }
     if (depth_of(thread->stack) == ROUND_DEPTH) {
         found_step_open(thread, acting_loop(finder), NO_STEP,
@@ -137,10 +175,48 @@ static void enter_rollout(struct thread *thread) {
     }
 }
 
+/* A step or a phase cannot end beneath the user's open sections, so they are paused for that. The
+ * caller resumes them. */
+static void pause_sections(struct thread *thread, struct paused_frames *paused) {
+    struct stack *stack = thread->stack;
+    bool can = thread->finder->rounds.are_on && round_of(thread) &&
+               !thread->finder->journal.stack && !thread->finder->is_in_environment &&
+               depth_of(stack) > PHASE_DEPTH &&
+               (stack->frames[PHASE_DEPTH].flags & OPENER_MASK) == BY_FOUND;
+    for (const struct frame *frame = stack->frames + PHASE_DEPTH + 1; can && frame <= stack->top;
+         frame++) {
+        can = (frame->flags & OPENER_MASK) != BY_FOUND && !(frame->flags & FRAME_OVERFLOW);
+    }
+    if (can) {
+        frames_pause(thread, stack->frames + PHASE_DEPTH + 1, paused);
+    }
+}
+
+static void resume_sections(struct thread *thread, struct paused_frames *paused) {
+    if (paused->frames.count > 0) {
+        frames_resume(thread, paused, 0);
+        frames_forget(paused);
+    }
+}
+
+static void enter_step(struct thread *thread, bool takes_step, bool begins_evaluation) {
+    const struct step *step = found_step(thread);
+    bool has_stepped = step && step->found.source == FOUND_ROLLOUT && step->found.is_confirmed;
+    struct paused_frames paused = {0};
+    if (takes_step && (has_stepped || thread->finder->rounds.is_updating)) {
+        pause_sections(thread, &paused);
+    }
+    if (paused.frames.count > 0 && has_stepped) {
+        end_phase(thread, ticks_now());
+    }
+    enter_rollout(thread, begins_evaluation);
+    resume_sections(thread, &paused);
+}
+
 void rounds_enter_environment(struct thread *thread, const struct environment_call *call) {
     struct rounds *rounds = &thread->finder->rounds;
     if (!rounds->are_on && call->takes_step) {
-        begin_rounds(thread);
+        begin_rounds(thread, !call->is_in_evaluator);
     }
     /* An agent that has learnt from one environment alone is evaluated in a second, unless that is
      * stepped by the same line, as in a curriculum. */
@@ -148,11 +224,13 @@ void rounds_enter_environment(struct thread *thread, const struct environment_ca
     bool has_learnt = (rounds->is_updating && !rounds->is_guessed) || rounds->usual_steps > 0;
     bool is_apart =
         call->takes_step ? call->site != rounds->site : call->environment == rounds->evaluated;
+    bool was_evaluating = rounds->is_evaluating;
     rounds->is_evaluating =
         rounds->are_on && !rounds->misjudged_evaluation &&
         (call->is_in_evaluator ||
          (is_other && is_apart && has_learnt && !rounds->has_several && !rounds->had_several));
-    enter_rollout(thread);
+    enter_step(thread, call->takes_step,
+               rounds->is_evaluating && !was_evaluating && !call->takes_step);
     rounds->guesses_in_rollouts |= rounds->is_guessed;
     rounds->is_guessed &= rounds->is_updating;
     if (call->takes_step && rounds->is_evaluating) {
@@ -179,9 +257,14 @@ static void open_update(struct thread *thread) {
 
 void rounds_enter_update(struct thread *thread) {
     struct rounds *rounds = &thread->finder->rounds;
+    struct paused_frames paused = {0};
+    if (!rounds->is_updating) {
+        pause_sections(thread, &paused);
+    }
     if (is_between_sections(thread)) {
         open_update(thread);
     }
+    resume_sections(thread, &paused);
     if (rounds->are_on && rounds->is_updating && round_of(thread)) {
         round_of(thread)->found.is_confirmed = true;
         rounds->misjudged_evaluation |= rounds->has_evaluated && rounds->steps == 0;
@@ -206,7 +289,8 @@ static struct path *rollout_path(const struct thread *thread) {
 /* What no rollout has had, such as a section for logging, does not begin the next round. */
 static bool is_known_in_rollout(struct thread *thread, const lap_name *name, enum path_kind kind) {
     struct path *rollout = rollout_path(thread);
-    return name && rollout && node_find(&thread->nodes, rollout, name, kind);
+    return name && (name == thread->finder->rounds.first_section ||
+                    (rollout && node_find(&thread->nodes, rollout, name, kind)));
 }
 
 bool rounds_keep(struct thread *thread, const struct user_call *call) {
@@ -218,8 +302,7 @@ bool rounds_keep(struct thread *thread, const struct user_call *call) {
                                                         : PATH_SECTION;
     const struct finder *finder = thread->finder;
     /* A GPU mode must see a section as it begins. */
-    bool may_wait = !thread->new_frame_flags && !(LOAD(thread->checks) & CHECK_OBSERVER) &&
-                    is_between_sections(thread);
+    bool may_wait = !(LOAD(thread->checks) & CHECK_OBSERVER) && is_between_sections(thread);
     return (call->kind == USER_END ||
             (may_wait && (!finder->rounds.is_updating || finder->journal.has_user_calls ||
                           is_known_in_rollout(thread, call->name, kind)))) &&
@@ -231,7 +314,8 @@ void rounds_guess(struct thread *thread, const lap_name *section) {
         return;
     }
     struct rounds *rounds = &thread->finder->rounds;
-    /* What has never come between two steps of a rollout, such as a loader, begins the update. */
+    /* What has never come between two steps of a rollout, such as a generator, begins the update.
+     */
     bool is_update = rounds->is_updating ? !is_known_in_rollout(thread, section, PATH_SECTION)
                                          : !rounds->guesses_in_rollouts && !rounds->is_evaluating &&
                                                rounds->steps > 1;
@@ -239,7 +323,7 @@ void rounds_guess(struct thread *thread, const lap_name *section) {
     if (is_update || expects_update(rounds)) {
         open_update(thread);
     } else {
-        enter_rollout(thread);
+        enter_rollout(thread, false);
     }
 }
 
@@ -282,6 +366,9 @@ void rounds_count_update(struct thread *thread) {
 
 void rounds_after_section(struct thread *thread) {
     struct finder *finder = thread->finder;
+    if (finder->rounds.are_due && depth_of(thread->stack) == 0) {
+        begin_rounds(thread, false);
+    }
     if (!is_between_sections(thread) || finder->journal.stack) {
         return;
     }
@@ -293,7 +380,7 @@ void rounds_after_section(struct thread *thread) {
             ticks_span_ns(&thread->rate, frame_of(step)->start, now) >= SLOW_STEP_NS;
         end_phase(thread, now);
     }
-    if (has_learned) { /* inside a user's section, where the phase could not change */
+    if (has_learned) { /* inside a found section, where the phase could not change */
         rounds_enter_update(thread);
         now = ticks_now();
     }

@@ -5,12 +5,14 @@
  * backward pass tells which. So whatever comes between those waits in the journal, with the user's
  * own sections and values. The recorder holds back the samples of that time in the same way.
  *
- * A phase is guessed only for what cannot wait: a loader, a timed generator, more calls than the
+ * A phase is guessed only for what cannot wait: a timed generator, more calls than the
  * journal has room for, and the work and sections of a GPU mode. A wrong guess never adds a round.
  *
- * Rounds begin only if the job has made an optimizer. An agent that updates after every step, as
- * SAC does, has rounds of one step. A last rollout with no update after it is listed under `train`,
- * but is not counted as a round.
+ * A user's section that spans several steps or phases is split among them, as a generator's is.
+ *
+ * Rounds begin only if the job has made an optimizer, and only outside the user's sections. An
+ * agent that updates after every step, as SAC does, has rounds of one step. A last rollout with no
+ * update after it is listed under `train`, but is not counted as a round.
  *
  * Steps are an evaluation if they run beneath a function that is named as one (see
  * job/cpython/evaluators.c), or if they are in a second environment that another line steps, in a

@@ -27,7 +27,7 @@ bool validation_is_possible(const struct thread *thread, const struct feed *feed
                            frame_of(outer)->name == finder->train && !outer->found.has_backward;
     bool is_watched = feed->is_watched || LOAD(thread->checks) & CHECK_OBSERVER;
     return !finder->validation.was_wrong && !finder->groups_batches && !feed->is_framework &&
-           !is_watched && !feeds_open_step && !finder->evaluation.awaits_backward;
+           !is_watched && !feeds_open_step && !(outer && finder->evaluation.awaits_backward);
 }
 
 static bool is_in_little_doubt(const struct finder *finder) {
@@ -134,4 +134,10 @@ void validation_note_learning(struct finder *finder, const struct step *step) {
                              (!finder->journal.stack && step && step->found.feed &&
                               step->found.feed == validation->feed);
     validation->is_latest_work = false;
+}
+
+bool validation_has_backward(void) {
+    const struct thread *thread = finder_enter_if_started();
+    const struct step *step = thread ? found_step(thread) : NULL;
+    return step && step->found.source == FOUND_LOADER && step->found.has_backward;
 }

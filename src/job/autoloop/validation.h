@@ -54,3 +54,6 @@ void validation_before_loader(struct thread *thread, const struct feed *feed);
 /* Returns true if the forward pass that has just ended has the graph that `sums_losses` is about.
  */
 bool validation_needs_graph(void);
+
+/* Returns true if the open step is a loader's, and has had a backward pass. */
+bool validation_has_backward(void);

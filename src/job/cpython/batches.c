@@ -82,6 +82,8 @@ static PyObject *batches_next(Batches *self) {
     follow_task();
     if (UNLIKELY(++self->asks == MAX_SUMMED)) {
         self->feed.sums_losses = sums_losses();
+    } else if (UNLIKELY(self->asks == 2) && probe.validation_has_backward()) {
+        note_callers_train_each_batch();
     }
     probe.feed_ask(&self->feed);
     bool is_timed = begin_found(self->wait, WORK_NONE);

@@ -49,6 +49,9 @@ bool is_loader_worker(void);
 /* Returns true if a caller's code goes on to a backward pass, outside any later loop. */
 bool has_backward_ahead(void);
 
+/* Notes that the running loops do not sum their losses, so has_backward_ahead leaves them out. */
+void note_callers_train_each_batch(void);
+
 /* collectives.c: call these inside a backward pass's section. They count and time the all-reduce
  * that DistributedDataParallel does in it. Call the second only if the first returns true. */
 bool begin_gradient_reduction(PyObject *outputs);

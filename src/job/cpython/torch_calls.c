@@ -10,6 +10,7 @@ _Thread_local bool is_inside_torch_work;
 static struct {
     PyObject *is_grad_enabled;
     PyObject *has_backward_ahead;
+    PyObject *note_training;
     PyObject *compiler_globals;
     PyObject *worker_globals;
     PyObject *trained_model; /* a weak reference */
@@ -121,6 +122,15 @@ static bool has_gradients(void) {
 bool has_backward_ahead(void) {
     return torch.has_backward_ahead &&
            is_true(PyObject_CallNoArgs(torch.has_backward_ahead), false);
+}
+
+void note_callers_train_each_batch(void) {
+    enum { MAX_NOTED = 32 }; /* a job with tiny passes must not pay for each */
+    static atomic_uint noted;
+    if (torch.note_training && noted < MAX_NOTED) {
+        noted++;
+        drop_result(PyObject_CallNoArgs(torch.note_training));
+    }
 }
 
 bool is_loader_worker(void) { return is_set(torch.worker_globals, names.worker_info); }
@@ -273,8 +283,8 @@ static PyObject *release_module_calls(PyObject *Py_UNUSED(module), PyObject *fun
 
 static PyObject *learn_torch(PyObject *Py_UNUSED(module), PyObject *args) {
     TAKE_TURN();
-    if (!PyArg_ParseTuple(args, "OOO!O!", &torch.is_grad_enabled, &torch.has_backward_ahead,
-                          &PyDict_Type, &torch.compiler_globals, &PyDict_Type,
+    if (!PyArg_ParseTuple(args, "OOOO!O!", &torch.is_grad_enabled, &torch.has_backward_ahead,
+                          &torch.note_training, &PyDict_Type, &torch.compiler_globals, &PyDict_Type,
                           &torch.worker_globals)) {
         return NULL;
     }
