@@ -6,7 +6,8 @@
  * own sections and values. The recorder holds back the samples of that time in the same way.
  *
  * A phase is guessed only for what cannot wait: a timed generator, more calls than the
- * journal has room for, and the work and sections of a GPU mode. A wrong guess never adds a round.
+ * journal has room for, and the work and sections of a GPU mode. A wrongly guessed update adds no
+ * round.
  *
  * A user's section that spans several steps or phases is split among them, as a generator's is.
  *
