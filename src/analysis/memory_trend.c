@@ -223,17 +223,15 @@ static const char *fix_for(const struct stacks *stacks, uint32_t stack, bool is_
     }
     if (find_in_stack(stacks, stack, "torch/utils/data/_utils/worker.py:_worker_loop")) {
         return "each worker keeps these results. Bound the cache or the list that holds them, as "
-               "with "
-               "functools.lru_cache(maxsize=...), or lower the bound that it has";
+               "with functools.lru_cache(maxsize=...), or lower the bound that it has";
     }
     if (find_in_stack(stacks, stack, "matplotlib/*:*")) {
         return "pyplot keeps every figure, and a figure all that is drawn on it: call plt.close() "
                "on it, or update one figure's data";
     }
     if (find_in_stack(stacks, stack, "torch/nn/modules/*:_call_impl")) {
-        return "what the model computes here outlives its step. Store .item() or .detach() of a "
-               "loss "
-               "or a statistic, so that its graph is freed, and empty the lists that hooks fill";
+        return "what the model computes here outlives its step. " ADVICE_ON_GRAPHS
+               ". Empty the lists that hooks fill";
     }
     return "this result is kept in every step. Unless that fills a buffer of a fixed size, keep "
            "only a copy of the part that you need, or bound the list or the cache";

@@ -45,6 +45,11 @@ struct allocator top_allocating_line(const struct folding *folding,
 double share_of_growth(const struct memory_record *record, const struct memory_trend *trend,
                        double gained_bytes);
 
+/* A loss that is detached gives no gradients, so the advice must say which losses it is for. */
+#define ADVICE_ON_GRAPHS                                                                           \
+    "If a loss or a statistic is only logged, store its .item() or .detach(), so that its graph "  \
+    "is freed. If losses are summed to be trained on, call backward() on each: gradients add up"
+
 /* Makes the allocator the finding's culprit, says " in f (file:line)", and advises on it. */
 void blame_allocator(struct finding *finding, const struct allocator *allocator);
 

@@ -32,7 +32,15 @@ GROWING = {
         "def work(step): kept.append(model(torch.ones(400, 9)).sum())",
         "leak",
         "work",
-        ".detach()",
+        "only logged, store its .item() or .detach()",
+    ),
+    "losses that are summed to be trained on": (
+        TORCH + "model = torch.nn.Sequential(torch.nn.Linear(9, 512), torch.nn.Tanh())\n"
+        "def work(step): kept[:] = [sum(kept, model(torch.ones(400, 9)).sum())]\n"
+        "import atexit; atexit.register(lambda: kept[0].backward())",
+        "leak",
+        "work",
+        "call backward() on each",
     ),
     "a pool's worker": (
         "def task(step): kept.append(np.ones(100_000))\n"
