@@ -1,5 +1,7 @@
 """From a place to a cause, on made-up recordings. Each rule has a case in which it stays silent."""
 
+import re
+
 import pytest
 from made_up import BLOCKED, GIL, RUNNING, Run
 from support import LAPTIME, report, run
@@ -172,6 +174,38 @@ def test_a_call_that_a_library_makes_is_not_the_user_s_to_change(found, caller, 
     stack = f"save {caller} {LIBRARY}/numpy/lib/_npyio_impl.py:savetxt"
     findings = found(train(job, plant=lambda step: job.spend(10, stack)))
     assert {each["diagnosis"] for each in findings} - {None} == {expected} - {None}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        f"{LIBRARY}/numpy/lib/_npyio_impl.py:loadtxt",
+        f"{LIBRARY}/numpy/lib/_npyio_impl.py:load",
+        f"{LIBRARY}/torch/serialization.py:load",
+        "/lib/python3.11/json/__init__.py:load",
+        "/lib/python3.11/glob.py:glob",
+        "/lib/python3.11/re/_compiler.py:compile",
+        "!io.open",
+    ],
+)
+def test_reading_once_is_advised_only_if_the_input_stays_the_same(found, call):
+    job = made()
+    (finding,) = found(train(job, plant=lambda _: job.spend(30, f"read {call}")))
+    assert re.search(r"\bif\b.*\bsame\b", finding["advice"])
+    assert "again" not in finding["text"]
+
+
+@pytest.mark.parametrize("caller", ["", f"{LIBRARY}/torch/utils/data/dataloader.py:_get_data"])
+def test_chunksize_is_not_advised_for_a_loader(tmp_path, caller):
+    queues = "/lib/python3.11/multiprocessing/queues.py"
+    worker = made()
+    worker.is_worker = True
+    worker.spend(3000, f"{queues}:put")
+    job = made()
+    train(job, plant=lambda _: job.spend(30, f"fetch {caller} {queues}:get", BLOCKED))
+    worker.save(tmp_path)
+    findings = report(job.save(tmp_path))["findings"]
+    assert any("chunksize" in each["advice"] for each in findings) == (not caller)
 
 
 def test_a_call_that_waits_for_a_core_has_not_grown(found):

@@ -102,6 +102,22 @@ def test_a_function_s_own_time_includes_its_native_calls(recorded):
     assert "list.__contains__" not in [row["name"] for row in document["functions"]]
 
 
+def test_no_operator_is_put_down_to_none(tmp_path):
+    source = """
+import functools, operator
+union = functools.reduce(operator.or_, [type(f"Kind{i}", (), {}) for i in range(300)])
+def join():
+    for _ in until_sampled("join", 30):
+        for _ in range(100): None | union  # the operator is the union's
+join()
+"""
+    with serving(tmp_path):
+        record_script(tmp_path, IN_PYTHON + source, "--rate", "500")
+    calls = [s.call for s in read_samples(tmp_path / "run") if s.stack[-1:] == ("join",)]
+    assert calls
+    assert "NoneType.__or__" not in calls
+
+
 def test_the_hot_lines_show_it(tmp_path):
     with serving(tmp_path):
         record_script(tmp_path, IN_PYTHON + "sleep_until_sampled('<module>', 50)")
