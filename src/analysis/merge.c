@@ -44,15 +44,18 @@ static bool is_explained(const struct findings *findings, const struct finding *
     return false;
 }
 
+/* A note on memory lists the steps of its readings, but is not about how long those took. */
 static bool has_finding_on_its_step(const struct findings *findings, const struct finding *note) {
+    if (note->steps_listed == 0 || !finding_covers(note, note->steps[0])) {
+        return false;
+    }
     bool has = false;
     ARRAY_EACH (finding, findings->list) {
-        has |= note->steps_listed > 0 && finding->loop == note->loop &&
-               finding_covers(finding, note->steps[0]);
+        has |= finding->loop == note->loop && finding_covers(finding, note->steps[0]);
     }
     ARRAY_EACH (other, findings->notes) {
-        has |= note->steps_listed > 0 && other->loop == note->loop &&
-               other->rule->layer < note->rule->layer && finding_covers(other, note->steps[0]);
+        has |= other->loop == note->loop && other->rule->layer < note->rule->layer &&
+               finding_covers(other, note->steps[0]);
     }
     return has;
 }

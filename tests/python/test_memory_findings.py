@@ -1,5 +1,7 @@
 """The rules on memory, on made-up recordings of 1,000 steps."""
 
+import re
+
 import pytest
 from made_up import Run
 from support import LAPTIME, report, run
@@ -8,10 +10,10 @@ pytestmark = pytest.mark.any_python
 RAISED, KILLED = 1, 3
 
 
-def saved(tmp_path, held, **memory):
+def saved(tmp_path, held, step_ms=lambda _: 10, **memory):
     job = Run()
-    for _ in job.steps(1000):
-        job.timed("forward", 10, "/site-packages/torch/nn/modules/linear.py:forward")
+    for step in job.steps(1000):
+        job.timed("forward", step_ms(step), "/site-packages/torch/nn/modules/linear.py:forward")
     return job.memory(held, **memory).save(tmp_path)
 
 
@@ -126,6 +128,23 @@ def test_memory_that_is_bounded_is_no_finding(tmp_path, memory, note):
     assert report(path)["findings"] == []
     text = " ".join(run(LAPTIME, "report", path).stdout.split())
     assert note in text if note else "Memory" not in text
+
+
+def test_a_slow_step_where_the_growth_begins_does_not_hide_the_note_on_it(tmp_path):
+    def first_step_and_text(name, step_ms):
+        (tmp_path / name).mkdir()
+        path = saved(tmp_path / name, leaking, step_ms, reserved=lambda part: 3000)
+        text = " ".join(run(LAPTIME, "report", path).stdout.split())
+        assert "stops by 3.00 GB" in text
+        return int(re.search(r"from \d+ MB at step (\d+)", text)[1]), text
+
+    first, _ = first_step_and_text("even", lambda _: 10)
+    again, text = first_step_and_text("note", lambda step: 10 + 2 * (step == first))
+    assert again == first
+    assert f"Step {first} was the slowest" in text
+    again, text = first_step_and_text("finding", lambda step: 10 + 30 * (20 <= step < 200))
+    assert 20 <= again < 200
+    assert "Steps 20 to 199" in text
 
 
 @pytest.mark.parametrize(
