@@ -5,8 +5,9 @@
 #include "analysis/rule.h"
 #include "analysis/wording.h"
 
-static const char ADVICE_ON_LEAK[] = "Look for tensors that each step keeps, and drop them or move "
-                                     "them to the CPU. " ADVICE_ON_GRAPHS ".";
+static const char ADVICE_ON_LEAK[] =
+    "Look for tensors that each step keeps. Of an output that you need "
+    "later, keep .detach().cpu(). " ADVICE_ON_GRAPHS ".";
 
 /* Growth by less of the device than this is not why it ran out. */
 static const double MIN_SHARE_OF_DEVICE = 0.05;

@@ -89,6 +89,7 @@ for step in loop(range(400), "train"):
         assert "try again 1 time" in each["text"]
         assert ("memory on its GPU" if fails else "they fill its 8.00 GB by step") in each["text"]
         assert ("call backward() on each" in each["advice"]) == bool(leak)
+        assert (".detach().cpu()" in each["advice"]) == bool(leak)
 
 
 def test_the_clock_and_why_it_is_held_down_are_series(record_on_gpu, tmp_path):
